@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from dgtta.models import winograd
+
 
 def convolve(x: Tensor, weight: Tensor, stride: tuple[int, ...]) -> Tensor:
     """Convolve channels-last x with an odd-sized kernel, zero-padded by half the kernel and without a bias."""
@@ -23,6 +25,8 @@ def _padding(weight: Tensor) -> list[int]:
 
 
 def _forward(x: Tensor, weight: Tensor, stride: tuple[int, ...]) -> Tensor:
+    if winograd.suits(x, weight, stride):
+        return winograd.forward(x, weight)
     y = torch.mkldnn_convolution(x, weight, None, _padding(weight), stride, (1, 1, 1), 1)
     return y.contiguous(memory_format=torch.channels_last_3d)  # one channel in leaves the layout open
 
@@ -40,7 +44,10 @@ class _OneDnnConvolution(torch.autograd.Function):
         wants_x, wants_weight, _ = ctx.needs_input_grad
         grad = grad.contiguous(memory_format=torch.channels_last_3d)
         strided = max(stride) > 1
-        grad_x, grad_weight = _gradients_by_slice(grad, x, weight, stride, wants_x and strided, wants_weight)
+        if wants_weight and winograd.suits(x, weight, stride):
+            grad_x, grad_weight = None, winograd.weight_gradient(grad, x, weight)
+        else:
+            grad_x, grad_weight = _gradients_by_slice(grad, x, weight, stride, wants_x and strided, wants_weight)
         if wants_x and not strided:
             grad_x = _forward(grad, weight.flip(2, 3, 4).transpose(0, 1), stride)
         return grad_x, grad_weight, None
