@@ -9,6 +9,7 @@ from dgtta.errors import DgttaError
 from dgtta.models.folder import save_model
 from dgtta.models.store import list_models, load_model, store_folder
 from models import tiny
+from support import tiny_model
 
 
 @pytest.fixture
@@ -121,3 +122,13 @@ def test_faults_in_an_archive_name_the_archive(results, tmp_path):
     archive.write_bytes(archive.read_bytes()[:500])
     with pytest.raises(DgttaError, match=r"model\.zip is no whole zip file"):
         load_model(archive)
+
+
+def test_a_model_imported_from_the_current_folder_goes_by_its_name_until_the_two_differ(models, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_model(tiny_model(), tmp_path / "tiny")
+    models("import", "tiny")
+    assert load_model("tiny").fingerprint == load_model("./tiny").fingerprint
+    save_model(tiny_model(seed=1), tmp_path / "tiny")
+    with pytest.raises(DgttaError, match="both a model's name and a model in the current folder"):
+        load_model("tiny")

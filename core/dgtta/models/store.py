@@ -3,10 +3,13 @@
 Nothing here touches the network or writes a file, and only `load_model` imports torch.
 """
 
+import filecmp
 import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict
+
+from msgspec import structs
 
 from dgtta.errors import DgttaError
 from dgtta.models.catalogue import Entry, catalogue
@@ -53,7 +56,7 @@ def locate(name_or_path: str | Path) -> Path:
     text, path = str(name_or_path), Path(name_or_path).expanduser()
     exists = bool(text) and os.path.exists(path)
     folder = None if exists and isinstance(name_or_path, Path) else stored(text)
-    if folder and exists and is_model_folder(path) and not path.samefile(folder):
+    if folder and exists and is_model_folder(path) and not (path.samefile(folder) or _same_model(path, folder)):
         raise DgttaError(
             f"{text} is both a model's name and a model in the current folder.", f"Give ./{text} or {folder}."
         )
@@ -66,6 +69,13 @@ def locate(name_or_path: str | Path) -> Path:
         f"{text} is neither a model's name nor a path that exists.",
         f"These are ready: {available}. `dgtta models list` shows those that can be downloaded.",
     )
+
+
+def _same_model(first: Path, second: Path) -> bool:
+    """Whether one is a copy of the other, as after an import."""
+    one, other = (structs.replace(read_description(folder), name="") for folder in (first, second))
+    weights = [name for part in one.parts for name in part.weights]
+    return one == other and filecmp.cmpfiles(first, second, weights, shallow=False)[0] == weights
 
 
 def load_model(name_or_path: str | Path) -> "Model":
