@@ -1,13 +1,14 @@
 """`dgtta segment`."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from dgtta.adaptation.recipes import Method, Parameters
+from dgtta.cli.arguments import PATH, comma_separated
 from dgtta.cli.display import progress_options, say, show_progress
 from dgtta.cli.workers import Worker
 from dgtta.errors import DgttaError
@@ -18,26 +19,18 @@ if TYPE_CHECKING:
     from dgtta.result import Record
 
 
-def _listed(kind: click.ParamType) -> Callable[..., tuple | None]:
-    def split(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple | None:
-        items = filter(None, map(str.strip, (text or "").split(",")))
-        return tuple(kind.convert(item, parameter, context) for item in items) or None
-
-    return split
-
-
 @click.command("segment")
-@click.argument("inputs", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("inputs", nargs=-1, required=True, type=PATH)
 @click.option(
     "-o",
     "--output",
     required=True,
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="A .nii.gz, .nii, .seg.nrrd, .mha or .dcm file, or a folder for many scans.",
 )
 @click.option("--model", default="abdomen", show_default=True, help="A name from `dgtta models list`, or a path.")
 @click.option("--adapt", type=click.Choice(get_args(Method)), help="How the model adapts.  [default: auto]")
-@click.option("--structures", metavar="A,B", callback=_listed(click.STRING), help="Segment and adapt on these alone.")
+@click.option("--structures", metavar="A,B", callback=comma_separated(), help="Segment and adapt on these alone.")
 @click.option("--device", type=click.Choice(["auto", "cpu", "cuda", "mps"]), help="[default: auto]")
 @click.option("--seed", type=int, help="The same seed gives the same result.  [default: 0]")
 @click.option("--postprocess/--no-postprocess", default=True, help="Remove stray pieces.  [default: on]")
@@ -45,10 +38,12 @@ def _listed(kind: click.ParamType) -> Callable[..., tuple | None]:
 @click.option(
     "--save",
     metavar="A,B",
-    callback=_listed(click.Choice(get_args(Extra))),
+    callback=comma_separated(click.Choice(get_args(Extra))),
     help=f"Also write any of: {', '.join(get_args(Extra))}.",
 )
-@click.option("--roi", metavar="R,A,S,R,A,S", callback=_listed(click.FLOAT), help="Two corners of a box, in RAS mm.")
+@click.option(
+    "--roi", metavar="R,A,S,R,A,S", callback=comma_separated(click.FLOAT), help="Two corners of a box, in RAS mm."
+)
 @click.option(
     "--axes", metavar="LPS", help="Where the header is wrong: the directions in which the indices truly grow."
 )
@@ -65,7 +60,7 @@ def _listed(kind: click.ParamType) -> Callable[..., tuple | None]:
 @click.option(
     "--adapt-once",
     metavar="FOLDER",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="Adapt to all scans together, save that model here, and segment with it.",
 )
 @click.option(

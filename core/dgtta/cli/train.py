@@ -7,10 +7,9 @@ from typing import Any, get_args
 
 import click
 
+from dgtta.cli.arguments import PATH
 from dgtta.cli.display import progress_options, say, show_progress
 from dgtta.training.settings import LossName, PenaltyName, RecipeName, make_settings, read_settings
-
-_PATH = click.Path(path_type=Path)
 
 
 def _numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -26,11 +25,11 @@ def _numbers(context: click.Context, parameter: click.Parameter, text: str | Non
 
 
 @click.command("train")
-@click.argument("dataset", type=_PATH)
-@click.option("-o", "--output", metavar="MODEL", type=_PATH, required=True, help="Logs go to MODEL.training.")
-@click.option("--config", type=_PATH, help="A TOML file of settings, such as those in recipes/. Flags override it.")
-@click.option("--label-maps", type=_PATH, help="A folder of further label maps that have no image.")
-@click.option("--extra", metavar="SCAN LABELS", type=(_PATH, _PATH), multiple=True, help="A further labelled scan.")
+@click.argument("dataset", type=PATH)
+@click.option("-o", "--output", metavar="MODEL", type=PATH, required=True, help="Logs go to MODEL.training.")
+@click.option("--config", type=PATH, help="A TOML file of settings, such as those in recipes/. Flags override it.")
+@click.option("--label-maps", type=PATH, help="A folder of further label maps that have no image.")
+@click.option("--extra", metavar="SCAN LABELS", type=(PATH, PATH), multiple=True, help="A further labelled scan.")
 @click.option("--channel", type=int, help="Which channel of the dataset to train on, from 0.")
 @click.option("--init", metavar="MODEL", help="A model to fine-tune, by name or path. Labels may be new to it.")
 @click.option("--recipe", type=click.Choice(get_args(RecipeName)), help="How to generalise.  [default: strong]")
