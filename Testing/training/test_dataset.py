@@ -13,7 +13,7 @@ from dgtta.training.api import train
 from dgtta.training.dataset import find_dataset
 from dgtta.training.faults import DatasetError
 from dgtta.training.scheme import IGNORED, make_scheme
-from dgtta.training.settings import Look, Synthesis
+from dgtta.training.settings import Look, Synthesis, read_settings
 from dgtta.training.survey import survey
 from training.phantoms import AFFINE, LABELS, phantom, save, tiny
 
@@ -133,3 +133,18 @@ def test_merged_values_share_a_class_and_may_keep_their_own_look():
     assert classes == {0: 0, 9: 0, 2: 1, 5: 1, 7: 2, 8: IGNORED}
     assert scheme.outputs == (0, 1, 2)
     assert scheme.tissues[scheme.by_value[5]] == "cyst"
+
+
+def test_files_saved_by_notepad_are_read_and_labels_can_go_to_the_background(dataset):
+    labels = {"background": [0, 2, 5], "liver": 1}
+    (dataset / "dataset.json").write_text(json.dumps({"labels": labels}), "utf-8-sig")
+    (dataset / "settings.toml").write_text("steps = 3\r\n", "utf-8-sig")
+    assert names(check(dataset)) == {"liver": 1}
+    assert read_settings(dataset / "settings.toml").steps == 3
+
+
+def test_training_without_scans_says_so(dataset, tmp_path):
+    (dataset / "imagesTr").rename(dataset / "scans")
+    reports = []
+    train(dataset, tmp_path / "model", settings=tiny(steps=1), progress=reports.append)
+    assert any(report.note.startswith("No scans were found") for report in reports if report.note)

@@ -1,6 +1,7 @@
 """The failures that users are told about in plain words."""
 
 import importlib
+from collections.abc import Sequence
 from types import ModuleType
 
 
@@ -15,6 +16,11 @@ class DgttaError(Exception):
 
 class Cancelled(Exception):
     """Raised by a progress callback to stop the work. Nothing is written."""
+
+
+def listed(items: Sequence[object], most: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    return ", ".join(map(str, items[:most])) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
 def require(module: str, *, extra: str, purpose: str) -> ModuleType:

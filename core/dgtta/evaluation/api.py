@@ -8,18 +8,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from dgtta.errors import DgttaError, require
+from dgtta.errors import DgttaError, listed, require
 from dgtta.evaluation.cases import METRICS, Score, score_case, unnamed
 from dgtta.evaluation.grids import same_grid
 from dgtta.evaluation.metrics import DEFAULT_TOLERANCE
 from dgtta.evaluation.results import Evaluation
-from dgtta.evaluation.sources import Case, LabelFile, find_cases, listed, read_labels, read_probabilities
+from dgtta.evaluation.sources import Case, LabelFile, find_cases, read_probabilities
 from dgtta.files import refuse_existing
 from dgtta.imaging.labels import Label
 from dgtta.imaging.tables import write_csv
 from dgtta.imaging.terminology import canonical_name
 from dgtta.imaging.values import values_present
 from dgtta.imaging.volume import Volume
+from dgtta.models.datasets import read_labels
 from dgtta.progress import ProgressCallback, Reporter
 
 _MOST_THREADS = 4  # each holds a case in memory

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import msgspec
 
-from dgtta.errors import DgttaError
+from dgtta.errors import DgttaError, listed
 from dgtta.imaging import endings
 from dgtta.imaging.labels import Label
 from dgtta.imaging.read import find_scans, read_label_map, read_volume, scan_name
 from dgtta.imaging.terminology import canonical_name, make_label
 from dgtta.imaging.volume import Volume
+from dgtta.models.datasets import LAYOUTS, NamedValue, read_labels
 from dgtta.progress import Reporter
 
-_LAYOUTS = {"labelsTr": "imagesTr", "labelsTs": "imagesTs", "labels": "images"}
 _BEFORE, _PROBABILITIES, _STRUCTURES = ".before", ".probabilities", ".structures"
 _ROUNDING = 0.01
 
@@ -55,7 +55,7 @@ class LabelFile:
 
     def _declared(self) -> tuple[Label, ...]:
         folder = self.path.absolute().parent
-        path = (folder.parent if folder.name in _LAYOUTS else folder) / "dataset.json"
+        path = (folder.parent if folder.name in LAYOUTS else folder) / "dataset.json"
         return read_labels(path) if path.is_file() else ()
 
 
@@ -67,33 +67,8 @@ class Case:
     baseline: LabelFile | None
 
 
-class _Entry(msgspec.Struct):
-    name: str
-    value: int
-
-
 class _Record(msgspec.Struct):
-    structures: list[_Entry]
-
-
-class _Names(msgspec.Struct):
-    labels: dict[str, int | str | list[int]] | list[_Entry]
-
-
-def read_labels(path: Path) -> tuple[Label, ...]:
-    """The labels in a dataset.json or a model.json. An nnU-Net region gives one label for each of its values."""
-    try:
-        stated = msgspec.json.decode(path.read_bytes(), type=_Names).labels
-        if isinstance(stated, list):
-            return tuple(make_label(entry.value, entry.name) for entry in stated)
-        # The Decathlon maps values to names, nnU-Net names to values.
-        pairs = [
-            (item, key) if key.isdecimal() and isinstance(item, str) else (key, item) for key, item in stated.items()
-        ]
-        values = [(name, item if isinstance(item, list) else [int(item)]) for name, item in pairs]
-    except (OSError, ValueError, msgspec.DecodeError) as error:
-        raise DgttaError(f"{path} could not be read: {error}.", 'Expected {"labels": {"liver": 1, ...}}.') from error
-    return tuple(make_label(value, name) for name, region in values for value in region if value > 0)
+    structures: list[NamedValue]
 
 
 def read_probabilities(path: Path) -> Volume:
@@ -148,19 +123,14 @@ def find_cases(
 def find_scan(case: Case, images: Path | None) -> Path | None:
     """The case's scan among `images` or, without those, in the reference's dataset."""
     folder = case.reference.path.absolute().parent
-    if images is None and folder.name in _LAYOUTS:
-        images = folder.with_name(_LAYOUTS[folder.name])
+    if images is None and folder.name in LAYOUTS:
+        images = folder.with_name(LAYOUTS[folder.name])
     if images is None or not images.exists():
         return None
     scans = find_scans(images)
     if scans == [images]:
         return images
     return _Files(images, scans).partner(case.name, _Files(folder, []))
-
-
-def listed(names: Sequence[str]) -> str:
-    """The first few names, and how many more there are."""
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 class _Files:
@@ -170,7 +140,7 @@ class _Files:
         self.paths: dict[str, list[Path]] = {}
         self._by_last_part: dict[str, list[Path]] = {}
         for file in files:
-            parents = [part for part in file.relative_to(folder).parts[:-1] if part not in _LAYOUTS]
+            parents = [part for part in file.relative_to(folder).parts[:-1] if part not in LAYOUTS]
             self.paths.setdefault("/".join([*parents, scan_name(file)]), []).append(file)
             self._by_last_part.setdefault(scan_name(file), []).append(file)
 
@@ -180,7 +150,7 @@ class _Files:
             raise DgttaError(f"{path} does not exist.", "Check the path.")
         if not path.is_dir():
             return cls(path.parent, [path])
-        folders = [path / name for name in _LAYOUTS if (path / name).is_dir()] or [path]
+        folders = [path / name for name in LAYOUTS if (path / name).is_dir()] or [path]
         files = sorted(file for folder in folders for file in folder.rglob("*") if _is_result(file.relative_to(path)))
         if not files:
             raise DgttaError(f"There are no label maps in {path}.", "Give .nii, .nii.gz, .nrrd or .mha files.")

@@ -189,6 +189,8 @@ def _check_request(found: Survey, settings: TrainingSettings, part: Part, report
             "Images made from label maps have no scanner's units, which the initial model needs.",
             "Add scans, or start from a model that z-scores them.",
         )
+    if imaged == {False}:
+        reporter.note("No scans were found in images/ or imagesTr/, so images are made up from the label maps.")
     if len(imaged) == 2 and not settings.augmentation.label_maps:
         reporter.note("This recipe makes no samples from the label maps that have no image.")
 

@@ -5,16 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from dgtta.errors import DgttaError
-from dgtta.evaluation.sources import read_labels
 from dgtta.imaging.endings import split_ending
 from dgtta.imaging.read import scan_name
-from dgtta.models.documents import read_json
+from dgtta.models.datasets import LAYOUTS, read_channels, read_labels
 from dgtta.training.faults import Fault
-
-_LAYOUTS = (("imagesTr", "labelsTr"), ("images", "labels"))
 
 
 @dataclass(frozen=True)
@@ -37,11 +32,6 @@ class Dataset:
     faults: tuple[Fault, ...]
 
 
-class _Channels(msgspec.Struct):
-    channel_names: dict[str, str] = {}
-    modality: dict[str, str] = {}
-
-
 def find_dataset(
     folder: Path, *, channel: int | None = None, extra: Sequence[tuple[Path, Path]] = (), label_maps: Path | None = None
 ) -> Dataset:
@@ -52,10 +42,8 @@ def find_dataset(
     if (channel is None and len(channels) > 1) or (channel or 0) >= max(len(channels), 1):
         listed = ", ".join(f"{index} ({name})" for index, name in enumerate(channels)) or "0"
         raise DgttaError(f"A model reads one channel, and {folder} has: {listed}.", "Choose one with --channel.")
-    images, labels = next(
-        ((folder / a, folder / b) for a, b in _LAYOUTS if (folder / a).is_dir() or (folder / b).is_dir()),
-        (None, folder),
-    )
+    layouts = [(folder / LAYOUTS[name], folder / name) for name in ("labelsTr", "labels")]
+    images, labels = next((pair for pair in layouts if any(map(Path.is_dir, pair))), (None, folder))
     faults: list[Fault] = []
     maps = _label_maps(labels, faults)
     if images is not None and images.is_dir():
@@ -74,8 +62,7 @@ def _read_json(path: Path) -> tuple[dict[str, tuple[int, ...]] | None, list[str]
     declared: dict[str, tuple[int, ...]] = {"background": (0,)}
     for label in read_labels(path):
         declared[label.name] = (*declared.get(label.name, ()), label.value)
-    channels = read_json(path, _Channels)
-    return declared, list((channels.channel_names or channels.modality).values())
+    return declared, read_channels(path)
 
 
 def _label_maps(folder: Path, faults: list[Fault]) -> dict[str, Path]:

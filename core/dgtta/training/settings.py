@@ -143,6 +143,6 @@ def read_settings(path: Path, **overrides: Any) -> TrainingSettings:
 
 def read_toml(path: Path, kind: Any) -> Any:
     try:
-        return msgspec.toml.decode(path.read_bytes(), type=kind)
+        return msgspec.toml.decode(path.read_text("utf-8-sig"), type=kind)
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise DgttaError(f"{path} could not be read: {error}.", "docs/training.md describes the file.") from error

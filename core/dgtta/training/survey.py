@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from nibabel.affines import apply_affine
 
-from dgtta.errors import DgttaError
+from dgtta.errors import DgttaError, listed
 from dgtta.imaging.labels import Label
 from dgtta.imaging.read import read_label_map, read_volume
 from dgtta.imaging.volume import Volume, bounding_box
@@ -66,8 +66,8 @@ def survey(dataset: Dataset, settings: TrainingSettings, reporter: Reporter) -> 
     if scheme is not None:
         for case in cases:
             if stray := sorted(set(case.values) - set(scheme.lookup(case.named))):
-                found = ", ".join(map(str, stray[:8])) + (f" and {len(stray) - 8} more" if len(stray) > 8 else "")
-                faults.append(Fault(case.files.name, "declared label values", found, "Declare or remove them."))
+                remedy = "Declare them, or list them under background."
+                faults.append(Fault(case.files.name, "declared label values", listed(stray, 8), remedy))
     if faults:
         raise DatasetError(faults)
     if all(case.extent is None for case in cases):

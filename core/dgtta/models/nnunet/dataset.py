@@ -6,12 +6,11 @@ from msgspec import Struct
 
 from dgtta.imaging.labels import Label
 from dgtta.imaging.terminology import make_label
+from dgtta.models.datasets import StatedLabels, names_and_values
 
 
 class Dataset(Struct):
-    """`labels` maps a name to one value or, for a region, to several. Some files write the values as text."""
-
-    labels: dict[str, int | str | list[int]]
+    labels: StatedLabels
     regions_class_order: list[int] | None = None
     licence: str | None = None
 
@@ -38,5 +37,4 @@ class Dataset(Struct):
         return list(dict.fromkeys(name for (name, values), (_, later) in pairs if values & later))
 
     def _structures(self) -> dict[str, set[int]]:
-        named = {name: set(value) if isinstance(value, list) else {int(value)} for name, value in self.labels.items()}
-        return {name: values for name, values in named.items() if name != "ignore" and values - {0}}
+        return {name: set(values) for name, values in names_and_values(self.labels) if name != "ignore" and any(values)}
