@@ -289,3 +289,22 @@ def test_real_series_agree_with_itk(name):
     np.testing.assert_array_equal(scan.array, array.clip(-1024))
     np.testing.assert_allclose(scan.affine, affine, atol=1e-4)
     assert not notes
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
+@pytest.mark.parametrize("kind", [np.int16, np.uint16])
+@pytest.mark.parametrize("bits", [12, 16])
+def test_plain_files_are_parsed_once_and_give_pydicoms_values(tmp_path, monkeypatch, syntax, kind, bits):
+    noise = np.random.default_rng(0).integers(0, 2**16, VALUES.shape).astype(kind)
+    paths = write_series(tmp_path, noise, Modality="MR", BitsStored=bits, HighBit=bits - 1)
+    for path in paths:
+        dataset = pydicom.dcmread(path)
+        dataset.file_meta.TransferSyntaxUID = syntax
+        if path == paths[0]:
+            dataset.DataSetTrailingPadding = bytes(10)
+        dataset.save_as(path)
+    expected = np.stack([pydicom.dcmread(path).pixel_array for path in paths]).T
+    parsed, dcmread = [], pydicom.dcmread
+    monkeypatch.setattr(pydicom, "dcmread", lambda path, **options: parsed.append(path) or dcmread(path, **options))
+    assert assert_plain(tmp_path, expected).array.dtype == kind
+    assert sorted(parsed) == sorted([*paths, paths[0]])

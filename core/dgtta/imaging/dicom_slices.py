@@ -1,5 +1,6 @@
 """The slices in DICOM files, classic or enhanced multi-frame: where each lies, and its values."""
 
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,10 @@ from dgtta.imaging.values import AIR_HU
 
 _NOT_SCANS = {"SEG", "RTDOSE", "RTIMAGE"}
 _TISSUE_HU = (-900, 3000)
+_PIXEL_DATA_HEADS = {
+    pydicom.uid.ImplicitVRLittleEndian: b"\xe0\x7f\x10\0",
+    pydicom.uid.ExplicitVRLittleEndian: b"\xe0\x7f\x10\0OW\0\0",
+}
 _ORDER = (
     *("EchoTime", "EffectiveEchoTime", "TemporalPositionIdentifier", "TemporalPositionIndex", "TriggerTime"),
     *("NominalCardiacTriggerDelayTime", "DiffusionBValue", "AcquisitionNumber", "InstanceNumber"),
@@ -98,6 +103,9 @@ def read_slices(path: Path) -> list[Slice]:
 def decode(slices: Sequence[Slice]) -> list[np.ndarray]:
     """The real values of slices from one file, each indexed (row, column)."""
     path = slices[0].path
+    with stored.reading(path):
+        if (plain := _plain_pixels(slices[0])) is not None:
+            return [_real_values(plain, slices[0])]
     dataset = read_dataset(path, pixels=True)
     stored.check_voxel_count(path, (*slices[0].shape, int(dataset.get("NumberOfFrames") or 1)))
     syntax = dataset.file_meta.TransferSyntaxUID
@@ -112,6 +120,22 @@ def decode(slices: Sequence[Slice]) -> list[np.ndarray]:
                 "For JPEG and JPEG Lossless: pip install pylibjpeg pylibjpeg-libjpeg",
             ) from error
         return [_real_values(pixels[plane.frame or 0], plane) for plane in slices]
+
+
+def _plain_pixels(plane: Slice) -> np.ndarray | None:
+    """The pixels of the usual file, which ends in one uncompressed 16-bit plane, without parsing its header again."""
+    header, (columns, rows) = plane.header, plane.shape
+    head, bits = _PIXEL_DATA_HEADS.get(header.file_meta.TransferSyntaxUID), header.get("BitsStored")
+    kind = {0: "<u2", 1: "<i2"}.get(header.get("PixelRepresentation"))
+    if not (head and kind and bits in range(1, 17) and plane.frame is None and header.get("BitsAllocated") == 16):
+        return None
+    size = 2 * rows * columns
+    with plane.path.open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - size - len(head) - 4, 0))
+        if file.read(len(head)) != head or int.from_bytes(file.read(4), "little") != size:
+            return None
+        pixels = np.frombuffer(file.read(size), kind).reshape(rows, columns)
+    return pixels if bits == 16 else (pixels << 16 - bits) >> 16 - bits  # The unused bits may hold anything.
 
 
 def _attributes(groups: Sequence[Dataset]) -> dict[str, Any]:
