@@ -64,7 +64,9 @@ def test_a_folder_ends_with_a_summary_and_a_true_status(tmp_path):
     assert run("in -o out --adapt off").exit_code == 1
     assert summary("out/summary.csv") == ["done", "failed", "done"]
     write_map(tmp_path / "in/1.nii.gz", phantom())
-    assert run("in -o out --adapt off").exit_code == 0
+    result = run("in -o out --adapt off")
+    assert result.exit_code == 0
+    assert "summary.csv" in result.output
     assert summary("out/summary.csv") == ["skipped", "done", "skipped"]
 
 

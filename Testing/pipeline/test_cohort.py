@@ -3,11 +3,14 @@ import errno
 import nibabel
 import numpy as np
 import pytest
+from msgspec import structs
 
 import dgtta
 from dgtta import DgttaError, Settings, outputs
 from dgtta.imaging.read import read_label_map
 from dgtta.imaging.write import write_map
+from imaging.dicom_files import write_series
+from imaging.grids import VALUES
 from support import phantom, tiny_model
 
 QUICK = Settings(adapt="paper", steps=1, patches=1, members=1, rate=1e-2, device="cpu")
@@ -48,6 +51,8 @@ def test_finished_cases_are_skipped_and_a_half_landed_one_is_redone(cases):
 def test_results_of_other_settings_are_neither_skipped_nor_replaced(cases):
     statuses(cases)
     assert statuses(cases, Settings(adapt="off")) == ["failed"] * 3
+    (report,) = dgtta.segment_cases(cases[:1], model=tiny_model(seed=1), settings=structs.replace(QUICK, seed=1))
+    assert "differed in: model, seed." in report.error
     assert statuses(cases, Settings(adapt="off"), overwrite=True) == ["done"] * 3
 
 
@@ -112,3 +117,23 @@ def test_adapting_once_gives_a_model_that_can_be_saved(cases, tmp_path, norm):
         dgtta.segment(cases[0].scan, model=once, settings=Settings(adapt="off", device="cpu")).segmentation.array,
         direct,
     )
+
+
+def test_a_pacs_export_gives_no_localisers_and_only_the_wanted_series(tmp_path):
+    def found(**settings):
+        cases = dgtta.find_cases(str(tmp_path), tmp_path / "out", ending="seg.nrrd", settings=Settings(**settings))
+        return [case.output.relative_to(tmp_path / "out").as_posix() for case in cases]
+
+    write_series(tmp_path / "scout", VALUES, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+    write_series(tmp_path / "t1", VALUES, SeriesNumber=2, SeriesDescription="T1")
+    write_series(tmp_path / "t2", VALUES, SeriesNumber=3)
+    write_series(tmp_path / "without", VALUES, SeriesNumber=3, StudyInstanceUID="1.2.9")
+    assert found() == ["t1.seg.nrrd", "t2.seg.nrrd", "without.seg.nrrd"]
+    assert found(series="T1") == ["t1.seg.nrrd", "without.seg.nrrd"]
+
+
+def test_a_list_of_series_takes_one_line_of_the_summary(tmp_path):
+    for number in (1, 2):
+        write_series(tmp_path / "in", VALUES, prefix=f"{number}-", SeriesNumber=number)
+    (report,) = dgtta.segment_cases(dgtta.find_cases(tmp_path / "in", tmp_path / "out"), model=tiny_model())
+    assert "holds 2 series: 1: CT" in report.row()["message"]

@@ -51,17 +51,26 @@ class Origin:
 
 
 def find_cases(
-    inputs: Sequence[str | Path], folder: str | Path, *, ending: str = ".nii.gz", settings: Settings | None = None
+    inputs: str | Path | Sequence[str | Path],
+    folder: str | Path,
+    *,
+    ending: str = ".nii.gz",
+    settings: Settings | None = None,
 ) -> list[Case]:
     """The scans among files and folders, each with an output in `folder` that keeps its name and subfolders."""
-    cases, folder = [], Path(folder)
-    for given in map(Path, inputs):
+    cases, folder, settings = [], Path(folder), settings or Settings()
+    ending = f".{ending}" if split_ending(Path(f"x.{ending}"))[0].name == "x" else ending  # as --format spells it
+    for given in map(Path, [inputs] if isinstance(inputs, str | Path) else inputs):
         scans = [scan for scan in find_scans(given) if not _is_result(scan, given, folder)]
+        if settings.series is not None and len(folders := [scan for scan in scans if scan.is_dir()]) > 1:
+            from dgtta.imaging.dicom_series import other_series
+
+            scans = sorted(set(scans) - other_series(folders, settings.series))
         if not scans:
             raise DgttaError(f"{given} holds no scans.", "Give NIfTI, NRRD, MHA or DICOM files, or folders of them.")
         for scan in scans:
             within = Path() if scan == given else scan.parent.relative_to(given)
-            cases += frames_of(scan, folder / within / f"{scan_name(scan)}{ending}", settings or Settings())
+            cases += frames_of(scan, folder / within / f"{scan_name(scan)}{ending}", settings)
     outputs = Counter(str(case.output).casefold() for case in cases)
     if clash := [case for case in cases if outputs[str(case.output).casefold()] > 1]:
         raise DgttaError(

@@ -36,7 +36,7 @@ class CaseReport:
     def row(self) -> dict[str, object]:
         row: dict[str, object] = {"scan": self.case.scan, "output": self.case.output, "status": self.status}
         if self.record is None:
-            return row | {"message": self.error}
+            return row | {"message": " ".join(map(str.strip, self.error.splitlines()))}
         found = self.record.structures
         return row | {
             "message": " ".join(self.record.notes),
@@ -96,9 +96,14 @@ class _Job:
 
     def is_needed(self, overwrite: bool) -> bool:
         earlier = self._outputs.stored_record()
-        same = earlier is not None and self._would_repeat(earlier)
-        if same and not overwrite and self._case.output.exists():
-            self.report = CaseReport(self._case, "skipped", earlier)
+        changes = self._changes(earlier) if earlier else []
+        same = earlier is not None and not changes
+        if earlier and not overwrite and self._case.output.exists():
+            if same:
+                self.report = CaseReport(self._case, "skipped", earlier)
+            else:
+                cause = f"{self._case.output} exists already, from a run that differed in: {', '.join(changes)}."
+                self._fail(DgttaError(cause, "Choose another folder, or pass --overwrite to replace it."))
             return False
         try:
             # The record lands first, so one without its segmentation marks a run that was killed.
@@ -131,13 +136,12 @@ class _Job:
         if self._writing and (error := self._writing.exception()):
             self._fail(error)
 
-    def _would_repeat(self, earlier: Record) -> bool:
-        settings = structs.replace(earlier.settings, device=self._settings.device)
-        return (earlier.input_digest, earlier.model, settings) == (
-            Origin.of(self._case.scan).digest,
-            self._segmenter.identity,
-            self._settings,
-        )
+    def _changes(self, earlier: Record) -> list[str]:
+        """What would make this run's result another. The device does not count."""
+        then = {"scan": earlier.input_digest, "model": earlier.model} | structs.asdict(earlier.settings)
+        now = {"scan": Origin.of(self._case.scan).digest, "model": self._segmenter.identity}
+        now |= structs.asdict(self._settings)
+        return [name for name in now if name != "device" and now[name] != then[name]]
 
     def _fail(self, error: BaseException) -> None:
         text = str(error) if isinstance(error, DgttaError) else f"{type(error).__name__}: {error}"

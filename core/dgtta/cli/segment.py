@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     "--axes", metavar="LPS", help="Where the header is wrong: the directions in which the indices truly grow."
 )
 @click.option("--frame", type=int, help="One frame of a 4D scan, from 0.  [default: each]")
-@click.option("--series", help="One DICOM series of several: its number, UID or description.")
+@click.option("--series", help="One DICOM series of each study: its number, UID or description.")
 @click.option(
     "--format",
     "ending",
@@ -167,9 +167,10 @@ def _segment_many(
             say(", ".join(f"{counts[status]} {status}" for status in ("done", "skipped", "failed")))
             if summary is not None:
                 apart = worker.count > 1 and not worker.joined
-                write_summary(
-                    summary.with_stem(f"summary-{worker.index}") if apart else summary, reports, overwrite=overwrite
-                )
+                summary = summary.with_stem(f"summary-{worker.index}") if apart else summary
+                write_summary(summary, reports, overwrite=overwrite)
+                if reports:
+                    say(f"Volumes and each scan's notes are in {summary}")
     finally:
         worker.gather([])
     if failed := [report for report in reports if report.status == "failed"]:

@@ -4,6 +4,7 @@ import filecmp
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from dgtta.errors import DgttaError
 from dgtta.imaging import endings, stored
-from dgtta.imaging.dicom_slices import Slice, decode, read_dataset, read_slices
+from dgtta.imaging.dicom_slices import Slice, decode, quietly, read_dataset, read_slices
 
 _SAME_POSITION_MM = 0.01
 _SAME_STEP = 2e-3  # Of a pixel's size: direction cosines are often rounded differently from slice to slice.
@@ -51,9 +52,7 @@ def find_series(path: Path, wanted: str | None) -> Series:
     """The series that a file is part of, or the only or wanted one in a folder."""
     found = _named(_group(_slices_for(path, wanted)))
     if wanted is not None:
-        matches = [series for series in found if series.name == str(wanted)]
-        matches = matches or [series for series in found if str(wanted) in _aliases(series)]
-        if not matches:
+        if not (matches := _matching(found, wanted)):
             raise DgttaError(f"{path} has no series {wanted!r}. It holds:{_listing(found)}", "Pick one with --series.")
         found = matches
     elif path.is_file():
@@ -64,6 +63,26 @@ def find_series(path: Path, wanted: str | None) -> Series:
     if len(found) > 1:
         raise DgttaError(f"{path} holds {len(found)} series:{_listing(found)}", "Pick one with --series.")
     return found[0]
+
+
+def other_series(folders: Iterable[Path], wanted: str) -> set[Path]:
+    """The folders that lack the wanted series because one beside them, of the same study, holds it."""
+    lacking, served = {}, set()
+    for folder in folders:
+        with suppress(DgttaError), stored.reading(folder), quietly():  # Reading the scan will report the fault.
+            found = _named(_group(_slices_for(folder, wanted)))
+            header = found[0].first.header
+            study = folder.parent, header.get("PatientID"), header.get("StudyInstanceUID") or folder
+            if _matching(found, wanted):
+                served.add(study)
+            else:
+                lacking[folder] = study
+    return {folder for folder, study in lacking.items() if study in served}
+
+
+def _matching(found: Sequence[Series], wanted: str) -> list[Series]:
+    named = [series for series in found if series.name == str(wanted)]
+    return named or [series for series in found if str(wanted) in _aliases(series)]
 
 
 def _slices_for(path: Path, wanted: str | None) -> list[Slice]:
@@ -153,7 +172,7 @@ def _is_copy(first: Slice, other: Slice) -> bool:
 
 
 def _is_volume(series: Series) -> bool:
-    return len(series.places) > 1 and "LOCALIZER" not in str(series.first.header.get("ImageType"))
+    return len(series.places) > 1 and not series.first.is_localiser
 
 
 def _named(found: Sequence[Series]) -> list[Series]:

@@ -13,7 +13,7 @@ import pydicom
 from pydicom.dataset import Dataset
 
 from dgtta.errors import DgttaError
-from dgtta.imaging import stored
+from dgtta.imaging import endings, stored
 from dgtta.imaging.values import AIR_HU
 
 _NOT_SCANS = {"SEG", "RTDOSE", "RTIMAGE"}
@@ -54,6 +54,10 @@ class Slice:
     def shape(self) -> tuple[int, int]:
         return self.header.Columns, self.header.Rows
 
+    @property
+    def is_localiser(self) -> bool:
+        return "LOCALIZER" in str(self.header.get("ImageType"))
+
 
 @contextmanager
 def quietly() -> Iterator[None]:
@@ -72,12 +76,17 @@ def read_dataset(path: Path, *, pixels: bool = False) -> Dataset:
 
 
 def is_image(path: Path) -> bool:
-    """Whether a DICOM file is, or before it was damaged may have been, part of a scan."""
+    """Whether a DICOM file is, or before it was damaged may have been, part of a scan other than a localiser."""
     try:
         with quietly():
-            return bool(read_slices(path))
+            return any(not plane.is_localiser for plane in read_slices(path))
     except DgttaError:
         return True
+
+
+def is_segmentation(path: Path) -> bool:
+    with quietly():
+        return endings.is_dicom(path) and read_dataset(path).get("Modality") == "SEG"
 
 
 def read_slices(path: Path) -> list[Slice]:
