@@ -206,3 +206,13 @@ def test_scoring_imports_nothing_heavy(results, dataset):
     )
     assert "dgtta.evaluation.metrics" in imported
     assert imported.isdisjoint({"torch", "monai", "matplotlib", "SimpleITK", "scipy.ndimage", "scipy.stats"})
+
+
+def test_a_reference_named_after_a_folder_is_paired_with_the_only_result_in_it(tmp_path):
+    for name in ("a/study/2", "b/study/2", "b/study/3"):
+        write_segmentation(tmp_path / f"ours/{name}.nii", organs(6, 1), OURS)
+    for name in "ab":
+        write_segmentation(tmp_path / f"theirs/{name}.nii", organs(6, 1), OURS)
+    evaluation = evaluate(tmp_path / "ours", tmp_path / "theirs", structures="liver", metrics="dice")
+    assert [summary.values for summary in evaluation.summaries["dice"]] == [{"a": 1}] * 2
+    assert evaluation.notes[0] == "References without a prediction are left out: b."

@@ -31,8 +31,8 @@ from dgtta.cli.display import progress_options, say, show_progress
 def command(**options: Any) -> None:
     """Score segmentations against references.
 
-    PREDICTIONS and REFERENCES are label maps, folders of them, or nnU-Net datasets. Cases are paired by file name
-    and structures by their names.
+    PREDICTIONS and REFERENCES are label maps or DICOM SEG files, folders of them, or nnU-Net datasets. Cases are
+    paired by file name and structures by their names.
     """
     from dgtta.evaluation.api import evaluate
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dgtta.errors import DgttaError, listed, require
 from dgtta.evaluation.cases import METRICS, Score, score_case, unnamed
-from dgtta.evaluation.grids import same_grid
+from dgtta.evaluation.grids import extended, same_grid
 from dgtta.evaluation.metrics import DEFAULT_TOLERANCE
 from dgtta.evaluation.results import Evaluation
 from dgtta.evaluation.sources import Case, LabelFile, find_cases, read_probabilities
@@ -72,6 +72,7 @@ def evaluate(
         report: Where to write an HTML page with tables, box plots and overlays.
         images: The scans to show under the overlays, if the references' dataset does not hold them.
     """
+    structures, metrics = ([given] if given and isinstance(given, str) else given for given in (structures, metrics))
     _check_choices(metrics, tolerance, two_baselines=before and baseline is not None)
     _check_outputs(_path(csv), _path(report), _path(images), overwrite)
     reporter = Reporter(progress, "Finding the cases")
@@ -137,6 +138,8 @@ def _score_all(
 
     def score(file: LabelFile, case: Case, reference: Volume, reference_labels: Sequence[Label]) -> _Scored:
         volume, labels = file.read()
+        volume = extended(volume, reference) if file.is_seg else volume
+        reference = extended(reference, volume) if case.reference.is_seg else reference
         maps = file.probabilities()
         maps |= {unnamed(lab.value): maps[name] for lab in labels if (name := canonical_name(lab.name)) in maps}
         try:

@@ -36,6 +36,15 @@ def values_on(volume: Volume, target: Volume) -> np.ndarray:
     return onto_grid(volume, target, nearest=True).array
 
 
+def extended(volume: Volume, over: Volume) -> Volume:
+    """With empty slices added along the last axis, as far as the other volume reaches."""
+    heights = np.rint(_corner_indices(volume, over)[1][:, 2]).astype(int)
+    below, above = max(-heights.min(), 0), max(heights.max() + 1 - volume.shape[2], 0)
+    affine = volume.affine.copy()
+    affine[:, 3] -= below * affine[:, 2]
+    return Volume(np.pad(volume.array, ((0, 0), (0, 0), (below, above))), affine)
+
+
 def in_memory_order(volume: Volume) -> Volume:
     """A view whose last axis is the one that is adjacent in memory, which makes work on boxes of it fast."""
     order = np.argsort([-abs(stride) for stride in volume.array.strides], kind="stable")

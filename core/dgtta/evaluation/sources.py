@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+import numpy as np
+from msgspec import structs
 
 from dgtta.errors import DgttaError, listed
 from dgtta.imaging import endings
 from dgtta.imaging.labels import Label
 from dgtta.imaging.read import find_scans, read_label_map, read_volume, scan_name
 from dgtta.imaging.terminology import canonical_name, make_label
+from dgtta.imaging.values import MAX_LABEL
 from dgtta.imaging.volume import Volume
 from dgtta.models.datasets import LAYOUTS, NamedValue, read_labels
 from dgtta.progress import Reporter
@@ -26,9 +29,16 @@ class LabelFile:
     path: Path
     given: tuple[Label, ...] = ()
 
+    @property
+    def is_seg(self) -> bool:
+        """Whether it is a DICOM SEG, which numbers its segments from 1 and may leave out empty slices."""
+        return endings.is_dicom(self.path)
+
     def read(self) -> tuple[Volume, tuple[Label, ...]]:
         """The map, with the first labels that are found: given, its own, its record's, its dataset's."""
         volume, own = read_label_map(self.path)
+        if self.is_seg:
+            volume, own = _renumbered(volume, own if volume.array.any() else (), self.given or self._recorded())
         return volume, self.given or own or self._recorded() or self._declared()
 
     def probabilities(self) -> dict[str, Path]:
@@ -71,6 +81,18 @@ class _Record(msgspec.Struct):
     structures: list[NamedValue]
 
 
+def _renumbered(volume: Volume, own: tuple[Label, ...], known: tuple[Label, ...]) -> tuple[Volume, tuple[Label, ...]]:
+    """Give segments the values of the known labels of their names, and the others values that are out of the way."""
+    values = {canonical_name(label.name): label.value for label in known}
+    if values.keys().isdisjoint(canonical_name(label.name) for label in own):
+        return volume, own
+    table = np.zeros(MAX_LABEL + 1, np.uint16)
+    for label in own:
+        table[label.value] = values.get(canonical_name(label.name), MAX_LABEL + 1 - label.value)
+    labels = tuple(structs.replace(label, value=int(table[label.value])) for label in own)
+    return volume.with_array(table[volume.array]), labels
+
+
 def read_probabilities(path: Path) -> Volume:
     try:
         volume = read_volume(path)
@@ -109,7 +131,7 @@ def find_cases(
     if not cases:
         raise DgttaError(
             f"No name in {predictions} ({listed(ours.names())}) matches one in {references} ({listed(missing)}).",
-            "A prediction has its reference's name, with or without _0000, and any ending.",
+            "A prediction has its reference's name, with or without _0000, or lies alone in a folder of that name.",
         )
     if missing and predictions.is_dir():
         reporter.note(f"References without a prediction are left out: {listed(missing)}.")
@@ -152,8 +174,11 @@ class _Files:
             return cls(path.parent, [path])
         folders = [path / name for name in LAYOUTS if (path / name).is_dir()] or [path]
         files = sorted(file for folder in folders for file in folder.rglob("*") if _is_result(file.relative_to(path)))
+        files = _without_other_dicom(files)
         if not files:
-            raise DgttaError(f"There are no label maps in {path}.", "Give .nii, .nii.gz, .nrrd or .mha files.")
+            raise DgttaError(
+                f"There are no label maps in {path}.", "Give .nii, .nii.gz, .nrrd, .mha or SEG .dcm files."
+            )
         return cls(path, files)
 
     def names(self) -> list[str]:
@@ -163,12 +188,15 @@ class _Files:
         return _only(name, self.paths[name])
 
     def partner(self, name: str, references: "_Files") -> Path | None:
-        """The file in the same subfolder or, if no two references share that file name, in any."""
+        """The file in the same subfolder, in any if no two references share its name, or alone in a folder so named."""
         last = name.rpartition("/")[2]
         found = self.paths.get(name) or self.paths.get(f"{name}_0000")
         if not found and len(references._by_last_part.get(last, ())) <= 1:
             found = self._by_last_part.get(last) or self._by_last_part.get(f"{last}_0000")
-        return _only(name, found) if found else None
+        if found:
+            return _only(name, found)
+        inside = [file for key, files in self.paths.items() if key.startswith(f"{name}/") for file in files]
+        return inside[0] if len(inside) == 1 else None
 
 
 def _only(name: str, paths: Sequence[Path]) -> Path:
@@ -180,4 +208,17 @@ def _only(name: str, paths: Sequence[Path]) -> Path:
 def _is_result(relative: Path) -> bool:
     stem, ending = endings.split_ending(relative)
     aside = any(part.startswith(".") or part.endswith((_PROBABILITIES, _STRUCTURES)) for part in relative.parts)
-    return ending not in ("", *endings.DICOM) and not aside and not stem.name.endswith(_BEFORE)
+    return bool(ending) and not aside and not stem.name.endswith(_BEFORE)
+
+
+def _without_other_dicom(files: list[Path]) -> list[Path]:
+    """Of the .dcm files, keep the SEGs that are not merely the export of a label map beside them."""
+    dicom = {file for file in files if file.suffix.lower() in endings.DICOM}
+    if not dicom:
+        return files
+    from dgtta.imaging.dicom_slices import is_segmentation
+
+    stems = {endings.split_ending(file)[0] for file in files if file not in dicom}
+    return [
+        file for file in files if file not in dicom or (file.with_suffix("") not in stems and is_segmentation(file))
+    ]
