@@ -22,6 +22,8 @@ from dgtta.models.network import Network
 from dgtta.progress import Reporter
 from timing.tasks import timed
 
+_CONVOLUTION = "aten::.*convolution|_OneDnnConvolution"  # ours includes Winograd's transforms
+
 
 def warm_up():
     """Import everything once, and describe the machine."""
@@ -80,7 +82,7 @@ def _convolution_seconds(profiler):
     """Convolutions call one another, so this is the time that they cover. Raw events are far quicker to go through."""
     events = profiler.profiler.kineto_results.events()
     covered = until = 0
-    for start, end in sorted((e.start_ns(), e.end_ns()) for e in events if re.match("aten::.*convolution", e.name())):
+    for start, end in sorted((e.start_ns(), e.end_ns()) for e in events if re.match(_CONVOLUTION, e.name())):
         covered, until = covered + max(0, end - max(start, until)), max(until, end)
     return covered / 1e9
 

@@ -43,11 +43,12 @@ class _OneDnnConvolution(torch.autograd.Function):
         (x, weight), stride = ctx.saved_tensors, ctx.stride
         wants_x, wants_weight, _ = ctx.needs_input_grad
         grad = grad.contiguous(memory_format=torch.channels_last_3d)
-        strided = max(stride) > 1
-        if wants_weight and winograd.suits(x, weight, stride):
-            grad_x, grad_weight = None, winograd.weight_gradient(grad, x, weight)
-        else:
-            grad_x, grad_weight = _gradients_by_slice(grad, x, weight, stride, wants_x and strided, wants_weight)
+        strided, mixed = max(stride) > 1, wants_weight and winograd.suits(x, weight, stride)
+        grad_x, grad_weight = _gradients_by_slice(
+            grad, x, weight, stride, wants_x and strided, wants_weight and not mixed
+        )
+        if mixed:
+            grad_weight = winograd.weight_gradient(grad, x, weight)
         if wants_x and not strided:
             grad_x = _forward(grad, weight.flip(2, 3, 4).transpose(0, 1), stride)
         return grad_x, grad_weight, None

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 _TILE = 4
 _CHUNK_VALUES = 300_000  # of one operand of a 2D convolution, so that all of them stay in the cache
@@ -55,7 +56,7 @@ def weight_gradient(grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     for sample, tiles in _chunks(x):
         inputs, gradients = _mixed(_INPUT, x[sample], tiles), _mixed(_GRADIENT, grad[sample], tiles)
         for total, slices, gradient in zip(totals, inputs, gradients, strict=True):
-            total += torch.nn.grad.conv2d_weight(slices, total.shape, gradient, padding=1)
+            total += conv2d_weight(slices, total.shape, gradient, padding=1)
     return torch.einsum("mk,moihw->oikhw", _KERNEL, totals)
 
 
