@@ -21,7 +21,6 @@ GUIDED = (
     "It may show structures that are not there, most of all if the scan is of other anatomy: check each."
 )
 
-_SOUND_PLAUSIBILITY = 0.45
 _DOUBTFUL_PLAUSIBILITY = 0.25
 _UNSURE = 0.6
 _LEAST_SURENESS_REMOVED, _LEAST_SHARE_REMOVED = 0.5, 0.3
@@ -34,11 +33,6 @@ def lacks_anatomy(found: Survey, source: Source) -> bool:
 
 def is_implausible(found: Survey, part: Part, source: Source) -> bool:
     return speaks_for(found.atlas, part) and found.plausibility < (source.least_plausibility or _DOUBTFUL_PLAUSIBILITY)
-
-
-def trust_in(found: Survey, part: Part) -> float:
-    """From 0 to 1. A structure that looks right among many that do not is likely an accident."""
-    return min(1.0, found.plausibility / _SOUND_PLAUSIBILITY) if speaks_for(found.atlas, part) else 1.0
 
 
 def removals(found: Survey, labels: Sequence[Label]) -> list[str]:

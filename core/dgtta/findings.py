@@ -6,9 +6,13 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from dgtta.adaptation.adapt import Outcome
+from dgtta.adaptation.target import speaks_for
 from dgtta.imaging.labels import Label
 from dgtta.imaging.terminology import canonical_name, side_of
 from dgtta.imaging.volume import Volume
+from dgtta.inference.evidence import evidence
+from dgtta.inference.prepare import Prepared
+from dgtta.models.description import Part
 from dgtta.result import Structure
 
 Judgements = dict[int, tuple[float, tuple[str, ...]]]
@@ -17,11 +21,13 @@ Judgements = dict[int, tuple[float, tuple[str, ...]]]
 _SLAB_VOXELS = 2**20
 
 
-def judge(outcome: Outcome, trust: float, affine: np.ndarray, labels: Sequence[Label]) -> Judgements:
-    """Judge a prediction on a grid with this affine. `trust` lowers them all."""
+def judge(outcome: Outcome, prepared: Prepared, part: Part, labels: Sequence[Label]) -> Judgements:
+    """A structure's confidence rests on the whole as well: one that looks right among many that do not is luck."""
     found = outcome.prediction.survey
+    whole = found.plausibility if speaks_for(found.atlas, part) else found.sureness()
+    whole, borne_out = whole if outcome.score is None else outcome.score, evidence(found, prepared.image)
     rightward = {
-        canonical_name(label.name): float(affine[0, :3] @ finding.centre)
+        canonical_name(label.name): float(prepared.affine[0, :3] @ finding.centre)
         for label in labels
         if (finding := found.findings.get(label.value)) and finding.centre is not None
     }
@@ -29,7 +35,9 @@ def judge(outcome: Outcome, trust: float, affine: np.ndarray, labels: Sequence[L
     for label in labels:
         if finding := found.findings.get(label.value):
             crossed = _is_crossed(canonical_name(label.name), rightward)
-            confidence = 0.0 if crossed else math.sqrt(trust * finding.quality * outcome.doubt.get(label.value, 1.0))
+            support, contrast = borne_out.get(label.value, (0.0, 0.0))
+            own = support**5 * contrast**0.5 * finding.quality**0.3 * outcome.agreement.get(label.value, 1.0)
+            confidence = 0.0 if crossed else math.tanh(4 * own * whole**0.8)
             judged[label.value] = round(confidence, 3), finding.flags + ("wrong side",) * crossed
     return judged
 

@@ -152,10 +152,10 @@ class Segmenter:
             if self.lacks_anatomy(unadapted.survey):
                 reporter.note(cautions.OTHER_ANATOMY.format(description.name))
                 continue
-            trust = self._caution(part, unadapted, outcome, reporter)
+            self._caution(part, outcome, reporter)
             with stopwatch("restore"):
                 restoring = share.part(0.95, 1, "Finishing")
-                judged |= judge(outcome, trust, prepared.affine, description.labels)
+                judged |= judge(outcome, prepared, part, description.labels)
                 self._paint(segmentation, outcome.prediction, prepared, part, restoring)
                 cut |= on_faces(prepared.take(segmentation).array) & set(part.outputs)
                 if before is not None:
@@ -205,8 +205,8 @@ class Segmenter:
         may_refuse = self.settings.postprocess and self.settings.roi is None
         return may_refuse and cautions.lacks_anatomy(found, self.model.description.source)
 
-    def _caution(self, part: Part, unadapted: Prediction, outcome: Outcome, reporter: Reporter) -> float:
-        """Note what the user should know of the result as a whole, and give the trust in it."""
+    def _caution(self, part: Part, outcome: Outcome, reporter: Reporter) -> None:
+        """Note what the user should know of the result as a whole."""
         found = outcome.prediction.survey
         if outcome.guided:
             reporter.note(cautions.GUIDED)
@@ -214,7 +214,6 @@ class Segmenter:
             reporter.note(cautions.IMPLAUSIBLE)
         for note in cautions.removals(found, self.labels) if self.settings.postprocess else []:
             reporter.note(note)
-        return cautions.trust_in(unadapted.survey if outcome.guided else found, part)
 
     def _paint(
         self, canvas: Volume, prediction: Prediction, prepared: Prepared, part: Part, reporter: Reporter

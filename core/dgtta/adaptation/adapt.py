@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import torch
 
 from dgtta.adaptation.auto import AutoAdaptation
+from dgtta.adaptation.edges import fit_to_edges
 from dgtta.adaptation.loop import adaptable_copy, descend, uses_stored_statistics
 from dgtta.adaptation.options import Account, Options, Point
 from dgtta.adaptation.recipes import FIXED
 from dgtta.adaptation.target import Target
-from dgtta.imaging.filters import crop
 from dgtta.inference.prediction import Prediction, predict_scan
 from dgtta.inference.survey import Survey, survey
 from dgtta.models.description import Source, Tone
@@ -25,8 +25,11 @@ class Adapted:
 
     networks: Sequence[Network]
     account: Account
-    tone: Tone | None = None
     search: AutoAdaptation | None = None
+
+    @property
+    def tone(self) -> Tone | None:
+        return self.search.best.tone if self.search else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +37,16 @@ class Outcome:
     """A scan's final prediction.
 
     Attributes:
-        doubt: By label value, a factor of at most 1 on a structure's quality, from evidence beyond the prediction.
+        agreement: By label value, how well the check's two views agree on a structure, from 0 to 1.
         guided: Whether the atlas steered the network, so that the prediction looks plausible by construction.
+        score: The label-free check's, where there was one.
     """
 
     prediction: Prediction
     account: Account
-    doubt: Mapping[int, float] = field(default_factory=dict)
+    agreement: Mapping[int, float] = field(default_factory=dict)
     guided: bool = False
+    score: float | None = None
 
 
 def adapt(
@@ -68,7 +73,7 @@ def adapt(
     best, others = search.best.network, [] if search.guided else networks[1:]
     if not uses_stored_statistics(best):
         others = [adaptable_copy(network) if uses_stored_statistics(network) else network for network in others]
-    return Adapted([best, *others], account, search.best.tone, search)
+    return Adapted([best, *others], account, search)
 
 
 def _by_recipe(
@@ -106,11 +111,13 @@ def conclude(
         return Outcome(predict_scan(adapted.networks, image, target.atlas, generator, reporter), adapted.account)
     # The check's window is one network's unmirrored opinion, and its faces are its weakest part.
     blend = search.guided or (target.holds_anatomy and len(adapted.networks) == 1 and not part.mirror_axes)
-    prediction = unadapted
-    if adapted.account.kept and not (blend and crop(image, target.box).shape == image.shape):
-        prediction = predict_scan(adapted.networks, image, target.atlas, generator, reporter)
+    if adapted.account.kept and not (blend and (target.is_whole or not search.started_poorly)):
+        logits = predict_scan(adapted.networks, image, target.atlas, generator, reporter).logits
+    else:
+        logits = unadapted.logits.clone()
     if blend:
-        logits = prediction.logits.clone()
         target.blend_into(logits, search.window_logits(unadapted.logits))
-        prediction = Prediction(logits, survey(logits, part, target.atlas))
-    return Outcome(prediction, adapted.account, search.best.verdicts[0].agreement, search.guided)
+    fit_to_edges(logits, target.original, part, target.atlas)
+    prediction = Prediction(logits, survey(logits, part, target.atlas))
+    verdict = search.best.verdicts[0]
+    return Outcome(prediction, adapted.account, verdict.agreement, search.guided, verdict.score)

@@ -53,6 +53,7 @@ class AutoAdaptation:
 
     Attributes:
         best: The best candidate so far.
+        started_poorly: Whether the unadapted prediction is of no use, even beyond the window.
         guided: Whether the atlas steered it.
     """
 
@@ -73,6 +74,7 @@ class AutoAdaptation:
         ]
         self._curve: list[Point] = []
         self.best = self._judge(network, None, change="none")
+        self.started_poorly = self.best.is_poor or uses_stored_statistics(network)
         self.guided = False
 
     def run(self, options: Options, out_of_time: Callable[[], bool], reporter: Reporter) -> Account:

@@ -78,10 +78,14 @@ class Target:
         return self.atlas.cropped(self.box)
 
     @property
+    def is_whole(self) -> bool:
+        return crop(self.image, self.box).shape == self.image.shape
+
+    @property
     def holds_anatomy(self) -> bool:
         """Whether the window shows enough of what the scan shows for the atlas to be placed from it alone."""
         if not self.atlas.priors:
-            return crop(self.image, self.box).shape == self.image.shape
+            return self.is_whole
         in_window = self.window_atlas.visible([side.stop - side.start for side in self.box]) @ self.atlas.weights
         return bool(in_window >= 0.8 * self.atlas.visible(self.image.shape[2:]) @ self.atlas.weights)
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dgtta.errors import DgttaError
-from dgtta.evaluation.grids import enclosing, find_boxes, in_memory_order, overlaps, values_on, widened
+from dgtta.evaluation.grids import enclosing, find_boxes, in_memory_order, overlaps, values_on
 from dgtta.evaluation.metrics import DEFAULT_TOLERANCE, calibration_error, dice, modified_hausdorff, surface_metrics
 from dgtta.imaging.labels import Label
 from dgtta.imaging.terminology import canonical_name
-from dgtta.imaging.volume import Box, Volume
+from dgtta.imaging.volume import Box, Volume, widened
 
 
 class Metric(NamedTuple):

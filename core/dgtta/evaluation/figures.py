@@ -11,11 +11,11 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import StrMethodFormatter
 
 from dgtta.evaluation.cases import Metric
-from dgtta.evaluation.grids import values_on, widened
+from dgtta.evaluation.grids import values_on
 from dgtta.evaluation.results import row_name
 from dgtta.evaluation.statistics import Summary
 from dgtta.imaging.overlay import display_window, richest_planes
-from dgtta.imaging.volume import Box, Volume, bounding_box
+from dgtta.imaging.volume import Box, Volume, bounding_box, widened
 
 _BASELINE, _PREDICTION, _ERROR = "#c4c9cf", "#7fb2e5", "#ff2bd6"
 _OPACITY = 0.5

@@ -71,9 +71,3 @@ def enclosing(boxes: Iterable[Box]) -> Box:
     return tuple(
         slice(min(part.start for part in parts), max(part.stop for part in parts)) for parts in zip(*boxes, strict=True)
     )
-
-
-def widened(box: Box, margins: np.ndarray) -> Box:
-    """The box with a margin, in voxels, on both sides of each axis."""
-    voxels = np.rint(margins).astype(int).tolist()
-    return tuple(slice(max(part.start - by, 0), part.stop + by) for part, by in zip(box, voxels, strict=True))

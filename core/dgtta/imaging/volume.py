@@ -80,3 +80,9 @@ def onto_grid(volume: Volume, target: Volume, *, nearest: bool) -> Volume:
     order = 0 if nearest else 1
     values = ndimage.affine_transform(array, to_source, output_shape=target.shape, order=order, mode="grid-constant")
     return target.with_array(values)
+
+
+def widened(box: Box, margins: int | np.ndarray) -> Box:
+    """The box with a margin, in voxels, on both sides of each axis."""
+    voxels = np.rint(np.broadcast_to(margins, len(box))).astype(int).tolist()
+    return tuple(slice(max(part.start - by, 0), part.stop + by) for part, by in zip(box, voxels, strict=True))
