@@ -25,11 +25,14 @@ SHORT = {"patches": 1, "members": 1}
 METHODS = {
     "off": {"adapt": "off"},
     "auto": {"adapt": "auto"},
+    "auto-no-steps": {"adapt": "auto", "steps": 0},
     "statistics": {"adapt": "statistics"},
     **{name: {"adapt": name} for name in ("tent", "adami", "paper")},
     **{f"{name}-short": {"adapt": name, **SHORT} for name in ("tent", "adami", "paper")},
 }
 SETS = ("tuning", "held-out", "sample", "brain", "brain-noisy", "brain-rotated")
+GROUPS = {name: [name] for name in SETS[:2]} | {"both halves": SETS[:2]} | {name: [name] for name in SETS[2:]}
+MODELS = [*TRAINERS, "abdomen", "head"]
 
 
 def scans_of(name, shared):
@@ -84,45 +87,54 @@ def mean_dice(run, when):
     return np.mean(list(run[when].values()))
 
 
-def report(runs):
-    rows = []
-    for model, method, scans in product([*TRAINERS, "abdomen", "head"], METHODS, SETS):
-        if mine := [run for run in runs if (run["model"], run["method"], run["set"]) == (model, method, scans)]:
-            before, after = (np.array([mean_dice(run, when) for run in mine]) for when in ("before", "after"))
-            auto = {
-                run["scan"]: run for run in runs if (run["model"], run["method"], run["set"]) == (model, "auto", scans)
-            }
-            beside = [mean_dice(auto[run["scan"]], "after") for run in mine if run["scan"] in auto]
-            rows.append(
-                [
-                    *(
-                        model,
-                        method,
-                        scans,
-                        f"{len(mine)} of {mine[0]['of']}",
-                        f"{before.mean():.1f}",
-                        f"{after.mean():.1f}",
-                    ),
-                    f"{(after - before).min():+.1f}",
-                    f"{np.mean(beside):.1f}" if method not in ("auto", "off") and len(beside) == len(mine) else "",
-                    f"{np.mean([run['cpu_seconds'] for run in mine]):.0f}",
-                ]
-            )
-    print_table(
-        ["Model", "Method", "Set", "Scans", "Before", "After", "Worst change", "`auto` on these", "CPU s"], rows
-    )
-    rows = []
-    for sets in (["tuning"], ["held-out"], ["tuning", "held-out", "sample"]):
+def of(runs, model, method, sets):
+    return [run for run in runs if (run["model"], run["method"]) == (model, method) and run["set"] in sets]
+
+
+def summary(runs):
+    before, after = (np.array([mean_dice(run, when) for run in runs]) for when in ("before", "after"))
+    count, seconds = sum({run["set"]: run["of"] for run in runs}.values()), [run["cpu_seconds"] for run in runs]
+    figures = [f"{before.mean():.1f}", f"{after.mean():.1f}", f"{(after - before).min():+.1f}"]
+    return [f"{len(runs)} of {count}", *figures, f"{np.mean(seconds):.0f}"]
+
+
+def method_rows(runs):
+    """Every method that was run, and beside each other method what `auto` scored on the same scans."""
+    for model, method, (name, sets) in product(MODELS, METHODS, GROUPS.items()):
+        mine = of(runs, model, method, sets)
+        if {run["set"] for run in mine} == set(sets):
+            auto = {(run["set"], run["scan"]): mean_dice(run, "after") for run in of(runs, model, "auto", sets)}
+            beside = np.mean([auto.get((run["set"], run["scan"]), np.nan) for run in mine])
+            yield [model, method, name, *summary(mine), "" if method == "auto" or np.isnan(beside) else f"{beside:.1f}"]
+
+
+def confidence_rows(runs):
+    for sets in (["tuning"], ["held-out"], ["tuning", "held-out"], ["tuning", "held-out", "sample"]):
         chosen = [run for run in runs if run["method"] == "auto" and run["set"] in sets]
         if pairs := [(run["confidence"].get(name, 0), dice) for run in chosen for name, dice in run["after"].items()]:
-            rows.append([", ".join(sets), str(len(pairs)), f"{spearmanr(*zip(*pairs, strict=True))[0]:.2f}"])
+            yield [", ".join(sets), str(len(pairs)), f"{spearmanr(*zip(*pairs, strict=True))[0]:.2f}"]
+
+
+def structure_rows(runs):
+    """For the embedded models' cards."""
+    for model, sets in (("abdomen", GROUPS["both halves"]), ("head", ["brain"])):
+        mine = of(runs, model, "auto", sets)
+        for name in mine[0]["after"] if mine else []:
+            yield [model, name, *(f"{np.mean([run[when][name] for run in mine]):.1f}" for when in ("before", "after"))]
+
+
+def report(runs):
+    header = ["Model", "Method", "Set", "Scans", "Before", "After", "Worst change", "CPU s", "`auto` on these"]
+    print_table(header, method_rows(runs))
     click.echo()
-    print_table(["Sets", "Organs", "Spearman of confidence against Dice"], rows)
+    print_table(["Sets", "Organs", "Spearman of confidence against Dice"], confidence_rows(runs))
+    click.echo()
+    print_table(["Model", "Structure", "Before", "After"], structure_rows(runs))
 
 
 @click.command(help=__doc__)
 @folder_options
-@click.option("--models", default=",".join([*TRAINERS, "abdomen", "head"]), show_default=True)
+@click.option("--models", default=",".join(MODELS), show_default=True)
 @click.option("--methods", default="auto", show_default=True, help=f"Of {', '.join(METHODS)}; none to only print.")
 @click.option("--sets", default=",".join(SETS), show_default=True)
 @click.option("--most", type=int, help="Only the first scans of each set.")

@@ -32,13 +32,17 @@ class Norm(nn.Module):
         self.register_buffer("running_var", None if self.per_sample else torch.ones(width))
 
     def forward(self, x: Tensor) -> Tensor:
+        """It may overwrite x."""
         # Instance norm is batch norm of one sample, and only batch norm has channels-last kernels.
         if self.per_sample and len(x) > 1:
             return torch.cat([self.forward(sample) for sample in x.split(1)])
-        own_statistics = self.training or self.running_mean is None
-        return F.batch_norm(
-            x, self.running_mean, self.running_var, self.weight, self.bias, own_statistics, 0.1, self.eps
-        )
+        stored, own_statistics = (self.running_mean, self.running_var), self.training or self.running_mean is None
+        if x.is_cpu and not torch.is_grad_enabled():  # fresh memory would take half as long again
+            out = x, x.new_empty(0), x.new_empty(0)
+            return torch.native_batch_norm(x, self.weight, self.bias, *stored, own_statistics, 0.1, self.eps, out=out)[
+                0
+            ]
+        return F.batch_norm(x, *stored, self.weight, self.bias, own_statistics, 0.1, self.eps)
 
 
 class _Conv(nn.Conv3d):
