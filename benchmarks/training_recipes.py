@@ -56,9 +56,9 @@ def main(recipes, size, steps, shared, out):
         seconds = trained(shared / "data/abdomen-ct", model, "--recipe", recipe, "--steps", steps, *flags, *maps)
         raw, cleaned = (dice(model, pairs, labels, postprocess=choice) for choice in (False, True))
         figures = [raw.mean(), cleaned.mean(), cleaned.mean(1).min(), *cleaned.mean(0), seconds / 60]
-        rows.append([recipe, *(f"{figure:.1f}" for figure in figures)])
+        rows.append([recipe, str(steps), *(f"{figure:.1f}" for figure in figures)])
     names = [label.name for label in labels]
-    print_table(["Recipe", "Dice, raw", "Dice", "Worst scan", *names, "CPU minutes"], rows)
+    print_table(["Recipe", "Steps", "Dice, raw", "Dice", "Worst scan", *names, "CPU minutes"], rows)
 
 
 if __name__ == "__main__":

@@ -104,8 +104,8 @@ def _summary(record: Record) -> str:
         verdict = _("The model was not adapted.")
     elif not adaptation["kept"]:
         verdict = _(
-            "No adaptation scored better on this scan, so the model's own weights were kept. The result is their mean "
-            "over several views, so Before and After can differ slightly."
+            "No change to the model scored better on this scan, so its own weights were kept. After is their mean "
+            "over several views, with organs fitted to the scan's edges."
         )
     else:
         verdict = _("The model was adapted to this scan.")

@@ -110,7 +110,7 @@ def test_a_rejected_adaptation_explains_why_before_and_after_differ(panel):
     scenes.publish(scenes.add_phantom(), kept=False)
     slicer.app.wait_until(lambda: panel.ui.resultSection.visible)
     said = panel.ui.resultSummary.text
-    assert "own weights were kept" in said and "differ slightly" in said and panel.ui.beforeButton.visible
+    assert "own weights were kept" in said and "edges" in said and panel.ui.beforeButton.visible
 
 
 def test_a_structure_that_adaptation_lost_is_named(panel):

@@ -109,20 +109,24 @@ def test_checkpoints_of_earlier_releases_resume(frozen, tmp_path):
     assert 0 < max(moved) < 0.005
 
 
-def test_two_processes_under_torchrun_train_one_model(dataset, tmp_path):
+def torchrun(dataset, folder, **variables):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     script = Path(__file__).with_name("two_processes.py")
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
-    done = subprocess.run(
-        [*launcher, f"--master-port={port}", script, dataset, tmp_path, *FLAGS, *TWO_MODELS_FLAGS],
-        env=environment,
+    variables |= {"PYTHONPATH": os.pathsep.join(sys.path), "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    return subprocess.run(
+        [*launcher, f"--master-port={port}", script, dataset, folder, *FLAGS, *TWO_MODELS_FLAGS, "--resume"],
+        env=os.environ | variables,
         capture_output=True,
         text=True,
         timeout=300,
     )
+
+
+def test_two_processes_under_torchrun_train_one_model_and_resume_to_the_same(dataset, tmp_path):
+    done = torchrun(dataset, tmp_path)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Saved") == 1
     assert len({(tmp_path / f"sum-{rank}").read_text() for rank in (0, 1)}) == 1
@@ -130,6 +134,10 @@ def test_two_processes_under_torchrun_train_one_model(dataset, tmp_path):
     assert not same_weights(tmp_path / "model", alone.model)
     with pytest.raises(DgttaError, match="the number of processes was 2 and is 1"):
         train(dataset, tmp_path / "model", settings=tiny(**TWO_MODELS), resume=True)
+    (broken := tmp_path / "broken").mkdir()
+    assert torchrun(dataset, broken, DIE_AT_STEP="9").returncode != 0
+    assert "Resuming" in torchrun(dataset, broken).stderr
+    assert same_weights(broken / "model", tmp_path / "model")
 
 
 @pytest.mark.cuda

@@ -2,13 +2,14 @@
 
 import os
 import sys
+from itertools import count
 from pathlib import Path
 
 from dgtta.cli import main
 from dgtta.training.loop import Run
 
 dataset, folder, *flags = sys.argv[1:]
-train = Run.train
+train, step, steps = Run.train, Run._step, count(1)
 
 
 def watched(*arguments):
@@ -18,5 +19,11 @@ def watched(*arguments):
     return network
 
 
-Run.train = watched
+def mortal(*arguments):
+    if str(next(steps)) == os.environ.get("DIE_AT_STEP") and os.environ["RANK"] == "1":
+        os._exit(9)
+    step(*arguments)
+
+
+Run.train, Run._step = watched, mortal
 main(["train", dataset, "-o", str(Path(folder, "model")), *flags])

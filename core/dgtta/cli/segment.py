@@ -131,7 +131,8 @@ def describe(record: "Record") -> str:
         lines.append(f"Adapted by '{account.method}'; the result is that of step {account.best_step}.")
     elif account.curve:
         lines.append(
-            "No step of adaptation beat the model's own weights, so the result is their mean over several views."
+            "No step of adaptation beat the model's own weights. The result is their mean over several views, "
+            "with organs fitted to the scan's edges."
         )
     return "\n".join(line.rstrip() for line in lines)
 
