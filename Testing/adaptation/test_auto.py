@@ -43,3 +43,14 @@ def test_a_plain_ct_model_is_rescued_on_an_mr():
     )
     assert after > before + 0.2
     assert any("steered" in note for note in result.record.notes)
+
+
+@pytest.mark.parametrize(
+    ("trainer", "scan", "objective"), [("NoMirroring", 13, "anatomy"), ("_MIND", 36, "consistency")]
+)
+def test_of_two_middling_models_only_the_one_that_goes_by_contrast_is_steered(trainer, scan, objective):
+    model = shared(f"models/Dataset901_AbdomenCT/nnUNetTrainer{trainer}__nnUNetPlans__3d_fullres")
+    scan = shared(f"data/abdomen-mr/imagesTr/chaos_{scan}_0000.nii.gz")
+    account = dgtta.segment(scan, model=model, settings=dgtta.Settings(steps=0)).record.adaptation
+    assert 0.28 < account.curve[0].score < 0.4
+    assert account.recipe.objective == objective

@@ -19,10 +19,9 @@ from dgtta.models.description import Source, Tone
 from dgtta.models.network import Network
 from dgtta.progress import Reporter
 
-# Below both, a network has not recognised the scan. One that is sure of odd organs may be right about them.
-_POOR_SCORE, _POOR_SURENESS = 0.28, 0.68
+_POOR_SCORE, _MIDDLING_SCORE, _POOR_SURENESS, _LEAST_INVERTED_SHARE = 0.28, 0.4, 0.68, 0.5
 _GOOD_SCORE = 0.5  # from here on, one fruitless step ends the search
-_PATIENCE = 2
+_PATIENCE, _RESCUE_PATIENCE = 2, 3
 _TONE_GAIN, _STEP_GAIN = 1.1, 1.01  # factors by which a change must beat the best, to be more than noise
 _WORTH_AVERAGING = 0.6  # of the best prediction's score
 _AVERAGED_TONES = (Tone(kind="threshold"), Tone(kind="invert"))
@@ -42,10 +41,6 @@ class Candidate:
     @property
     def score(self) -> float:
         return fmean(verdict.score for verdict in self.verdicts)
-
-    @property
-    def is_poor(self) -> bool:
-        return self.score < _POOR_SCORE and fmean(verdict.sureness for verdict in self.verdicts) < _POOR_SURENESS
 
 
 class AutoAdaptation:
@@ -74,20 +69,22 @@ class AutoAdaptation:
         ]
         self._curve: list[Point] = []
         self.best = self._judge(network, None, change="none")
-        self.started_poorly = self.best.is_poor or uses_stored_statistics(network)
+        self.started_poorly = False
         self.guided = False
 
     def run(self, options: Options, out_of_time: Callable[[], bool], reporter: Reporter) -> Account:
         """Search, and say how it went."""
-        if uses_stored_statistics(self.best.network):
+        if stored := uses_stored_statistics(self.best.network):
             self._offer(self._judge(adaptable_copy(self.best.network), None, change="batch statistics"), 1.0)
-        poor = self.best.is_poor and not self._trusted
+        poor = not self._trusted and self._is_poor()
+        self.started_poorly = poor or stored
         if poor and self.best.network.part.preparation.tone is None:
             self._try_tones(out_of_time, reporter.part(0, 0.2))
         rescue, tone, first = poor and self._has_solid_organs, self.best.tone, self.best.step
         recipe, network = options.applied_to(RESCUE if rescue else REFINE), adaptable_copy(self.best.network)
         targets = [target.with_tone(tone) for target in self._targets]
-        patience = (1 if self.best.score >= _GOOD_SCORE else _PATIENCE) * len(self._checks)
+        patience = _RESCUE_PATIENCE if rescue else 1 if self.best.score >= _GOOD_SCORE else _PATIENCE
+        patience *= len(self._checks)
         steps = descend(network, targets, recipe, self._structures, self._generator, reporter.part(0.2, 0.2))
         done, fruitless = 0, 0
         while fruitless < patience and not out_of_time() and (loss := next(steps, None)) is not None:
@@ -124,13 +121,24 @@ class AutoAdaptation:
         enough = len(atlas.priors) >= _FEWEST_ORGANS and speaks_for(atlas, part)
         return bool(part.activation == "softmax" and enough and solid > _SOLID_WEIGHT)
 
+    def _is_poor(self) -> bool:
+        """Whether the best network has not recognised the scan. One that is sure of odd organs may be right."""
+        score = self.best.score
+        if score >= _MIDDLING_SCORE or fmean(verdict.sureness for verdict in self.best.verdicts) >= _POOR_SURENESS:
+            return False
+        # In between, it has not if it goes by contrast, for then the contrast is the likely cause.
+        return score < _POOR_SCORE or self._glance(Tone(kind="invert")) < _LEAST_INVERTED_SHARE * score
+
+    def _glance(self, tone: Tone) -> float:
+        return fmean(check.glance(self.best.network, target.with_tone(tone)).score for check, target in self._checks)
+
     def _try_tones(self, out_of_time: Callable[[], bool], reporter: Reporter) -> None:
         network, quantiles, glances = self.best.network, self._source.quantiles, {}
         tones = [Tone(kind="compress"), Tone(kind="threshold"), Tone(kind="invert")]
         for tone in reporter.each([*tones, Tone(kind="match", quantiles=quantiles)] if quantiles else tones):
             if out_of_time():
                 return
-            glances[tone] = fmean(check.glance(network, target.with_tone(tone)).score for check, target in self._checks)
+            glances[tone] = self._glance(tone)
         tone = max(glances, key=glances.__getitem__)
         self._offer(self._judge(network, tone, change=f"tone curve: {tone.kind}"), _TONE_GAIN)
 

@@ -42,10 +42,13 @@ class _Structure:
 
 
 @torch.no_grad()
-def fit_to_edges(logits: Tensor, image: Tensor, part: Part, atlas: Atlas) -> None:
+def fit_to_edges(logits: Tensor, image: Tensor, part: Part, atlas: Atlas, odds: float = _ODDS) -> None:
     """Change logits of (1, outputs, *size) in place, for an image of (1, 1, *size).
 
     Overlapping regions stay as they are. So do structures without a prior: a faint lesion must not be voted away.
+
+    Args:
+        odds: How far the votes favour structures over the background.
     """
     if part.activation != "softmax" or not atlas.priors:
         return
@@ -61,7 +64,8 @@ def fit_to_edges(logits: Tensor, image: Tensor, part: Part, atlas: Atlas) -> Non
         received = [_spread(_probability(crop(scores, each.box), each.channel), each.links) for each in structures]
         if not done:
             scores[0] += _VOTE * free  # the background gets whatever no structure does
-        for each, votes in zip(structures, received, strict=True):
+        for each, share in zip(structures, received, strict=True):
+            votes = odds * share / (1 + (odds - 1) * share)
             change, each.votes = _VOTE * (votes - each.votes).to(logits) * free[each.box], votes
             scores[each.channel][each.box] += change
             scores[0][each.box] -= change
@@ -103,4 +107,4 @@ def _spread(values: Tensor, links: Links) -> Tensor:
         for earlier, later, share in reversed(pairs):
             earlier.lerp_(later, share)
         values = values.movedim(0, axis)
-    return _ODDS * values / (1 + (_ODDS - 1) * values)
+    return values

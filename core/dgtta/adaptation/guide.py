@@ -1,7 +1,8 @@
 """A better guess at the labels than a struggling network's own: its logits, corrected by the atlas and the scan.
 
 Expectation-maximisation alternates between the labels and, for each structure, its centre, a bias that keeps its
-volume near the usual one, and a histogram of its intensities in this scan.
+volume near the usual one, and a histogram of its intensities in this scan. The labels are then fitted
+to the scan's edges.
 """
 
 import math
@@ -9,7 +10,9 @@ import math
 import torch
 from torch import Tensor
 
+from dgtta.adaptation.edges import fit_to_edges
 from dgtta.inference.atlas import Atlas
+from dgtta.models.description import Part
 
 _ROUNDS = 6
 _TRUSTED_LOGITS = 4.0  # how far the network's certainty is believed
@@ -17,20 +20,19 @@ _CONFUSION = 1.5  # where it sees one structure, any other is at most this much 
 _EDGE_DEVIATIONS, _EDGE_WEIGHT, _CORE_WEIGHT = 2.0, 4.0, 0.4
 _VOLUME_RANGE = (0.7, 1.4)
 _BINS, _INTENSITY_WEIGHT = 24, 2.0
-_SHARPNESS = 2.0
+_WIDEST_LOGITS, _SHARPNESS = 10.0, 3.0
+_ODDS = 2.0  # the atlas and the histograms only ever count against a structure, and would wear it away step by step
 
 
 @torch.no_grad()
-def guided_labels(
-    logits: Tensor, image: Tensor, atlas: Atlas, channels: list[int], stride: int, strength: float
-) -> Tensor:
+def guided_labels(logits: Tensor, image: Tensor, atlas: Atlas, part: Part, stride: int, strength: float) -> Tensor:
     """Probabilities like those of `logits`, (outputs, *size), on every `stride`th voxel of the atlas's grid.
 
     Args:
         image: The scan on the logits' grid.
-        channels: The output channel of each of the atlas's structures.
         strength: From 1 down to 0, as the network comes to know the shapes better than a Gaussian does.
     """
+    channels = [part.outputs.index(value) for value in atlas.priors]
     spacing, spreads, usual, volumes = map(
         logits.new_tensor, (atlas.spacing * stride, atlas.spreads, atlas.centres, atlas.volumes_ml)
     )
@@ -65,6 +67,8 @@ def guided_labels(
         )
         ratio = found_ml / (volumes * visible + 1e-3)
         bias = (bias + 2 * (ratio.clamp(*_VOLUME_RANGE) / ratio).log().clamp(-1.5, 1.5)).clamp(-12, 12)
+    scores = (scores - scores.amax(0)).clamp_min(-_WIDEST_LOGITS)
+    fit_to_edges(scores[None], image[None, None], part, atlas, _ODDS)
     return (scores * _SHARPNESS).softmax(0)
 
 

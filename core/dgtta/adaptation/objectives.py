@@ -89,7 +89,8 @@ class Objectives:
         atlas = atlas.placed(winners(logits.detach(), self._network.part)) if target.holds_anatomy else atlas
         logits, channels = crop(logits[0], _THINNED).contiguous(), list(self._prior_channels(target).values())
         image = target.original[0, 0][target.box][_THINNED].to(logits.device)
-        labels, log_p = guided_labels(logits, image, atlas, channels, _STRIDE, self._guidance), logits.log_softmax(0)
+        labels = guided_labels(logits, image, atlas, self._network.part, _STRIDE, self._guidance)
+        log_p = logits.log_softmax(0)
         self._guidance *= _GUIDANCE_DECAY ** (1 / self._recipe.patches)
         p, wanted = log_p.exp()[channels], labels[channels]
         dice = (2 * (p * wanted).sum((1, 2, 3)) + 1) / ((p + wanted).sum((1, 2, 3)) + 1)

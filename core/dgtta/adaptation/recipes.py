@@ -47,5 +47,5 @@ FIXED: dict[Method, Recipe] = {
 REFINE = Recipe(objective="consistency", steps=24, rate=6e-3, relative=True, focused=True, parameters="deep")
 """What `auto` does to a model that finds the anatomy."""
 
-RESCUE = Recipe(objective="anatomy", steps=16, rate=1e-2, relative=True, momentum=0.7, parameters="deep")
+RESCUE = Recipe(objective="anatomy", steps=12, rate=1e-2, relative=True, momentum=0.7, parameters="deep")
 """What `auto` does to a model that barely does."""
