@@ -59,3 +59,9 @@ def test_sure_structures_stay_where_the_scan_shows_no_edge(noise):
 @pytest.mark.parametrize("lead", [-5.0, 5.0])
 def test_an_empty_prediction_and_a_full_one_stay(lead):
     assert (fitted(logits_of(torch.full(SIZE, lead)), scan_of(depth_in_ball((0, 0, 0), 9) > 0)) == (lead > 0)).all()
+
+
+@pytest.mark.cuda
+def test_a_gpu_gives_the_same_borders():
+    logits, image = logits_of(depth_in_ball((0, 1.5, 1.5), 10).clamp(-6, 6)), scan_of(depth_in_ball((0, 0, 0), 10) > 0)
+    assert dice(fitted(logits.cuda().half(), image.cuda()).cpu() == 1, fitted(logits, image) == 1) > 0.99

@@ -52,13 +52,13 @@ def fit_to_edges(logits: Tensor, image: Tensor, part: Part, atlas: Atlas, odds: 
     """
     if part.activation != "softmax" or not atlas.priors:
         return
-    label_map, image, scores = winners(logits, part), image[0, 0].cpu(), logits[0]
+    label_map, image, scores = winners(logits, part), image[0, 0].to(logits.device), logits[0]
     free = torch.from_numpy(ndimage.minimum_filter(np.isin(label_map, [0, *atlas.priors]), 3)).to(logits.device)
     structures = []
     for value, tight in enumerate(ndimage.find_objects(label_map), 1):
         if tight is not None and value in atlas.priors:
             box = widened(tight, _MARGIN_VOXELS)
-            links = _links(torch.from_numpy(label_map[box] == value), image[box], atlas.spacing)
+            links = _links(torch.from_numpy(label_map[box] == value).to(logits.device), image[box], atlas.spacing)
             structures.append(_Structure(part.outputs.index(value), box, links, torch.zeros(())))
     for done in range(_ROUNDS):
         received = [_spread(_probability(crop(scores, each.box), each.channel), each.links) for each in structures]
@@ -74,7 +74,7 @@ def fit_to_edges(logits: Tensor, image: Tensor, part: Part, atlas: Atlas, odds: 
 
 def _probability(scores: Tensor, channel: int) -> Tensor:
     slabs = scores.movedim(0, -1).split(_SLAB_ROWS)
-    return torch.cat([slab.float().softmax(-1)[..., channel].clamp(min=_LEAST_PROBABILITY) for slab in slabs]).cpu()
+    return torch.cat([slab.float().softmax(-1)[..., channel].clamp(min=_LEAST_PROBABILITY) for slab in slabs])
 
 
 def _links(mask: Tensor, image: Tensor, spacing: np.ndarray) -> Links:

@@ -1,5 +1,7 @@
 """How well the scan itself bears out each predicted structure, whatever the network made of it."""
 
+import math
+
 import numpy as np
 import torch
 from scipy import ndimage
@@ -11,7 +13,7 @@ from dgtta.inference.survey import Survey
 
 _BLUR_VOXELS, _MARGIN_VOXELS = 3.0, 6
 _BINS = 32
-_SAMPLED_VOXELS = 50_000
+_SAMPLED_VOXELS, _MOST_VOXELS = 50_000, 1_000_000
 _SUREST_INTENSITY = 0.02
 
 
@@ -22,25 +24,28 @@ def evidence(found: Survey, image: Tensor) -> dict[int, tuple[float, float]]:
         label_map[tuple(finding.strays.T)] = 0
     sample = image.flatten()[:: image.numel() // _SAMPLED_VOXELS | 1]
     dark, scale = sample.min(), (_BINS - 1) / (sample.quantile(0.995) - sample.min()).clamp(min=1e-12)
-    boxes = {value: widened(box, _MARGIN_VOXELS) for value, box in enumerate(ndimage.find_objects(label_map), 1) if box}
-    return {
-        value: _weigh(torch.from_numpy(label_map[box] == value), ((image[box] - dark) * scale).clamp_(0, _BINS - 1))
-        for value, box in boxes.items()
-    }
+    weighed = {}
+    for value, tight in enumerate(ndimage.find_objects(label_map), 1):
+        if tight is not None:
+            step = math.ceil((label_map[tight].size / _MOST_VOXELS) ** (1 / 3))
+            box = tuple(slice(side.start, side.stop, step) for side in widened(tight, _MARGIN_VOXELS))
+            levels = ((image[box] - dark) * scale).clamp_(0, _BINS - 1)
+            weighed[value] = _weigh(torch.from_numpy(label_map[box] == value), levels, _BLUR_VOXELS / step)
+    return weighed
 
 
-def _weigh(mask: Tensor, levels: Tensor) -> tuple[float, float]:
+def _weigh(mask: Tensor, levels: Tensor, blur: float) -> tuple[float, float]:
     """Support is the Dice with a mask drawn afresh from a blurred copy and from the intensities within and around it.
 
     Contrast is how little those two histograms overlap.
     """
-    near, bins = along_axes(mask.float(), [_smoothing(n, _BLUR_VOXELS) for n in mask.shape]), levels.long()
+    near, bins = along_axes(mask.float(), [_smoothing(n, blur) for n in mask.shape]), levels.long()
     counts = np.stack([np.bincount(bins.flatten(), weights.flatten(), _BINS) for weights in (mask, near * ~mask)])
     histograms = torch.from_numpy(counts).float() @ _smoothing(_BINS, 1.0) + 1e-9
     within, around = histograms / histograms.sum(1, keepdim=True)
     likeness = (within / (within + around)).clamp(_SUREST_INTENSITY, 1 - _SUREST_INTENSITY)
     redrawn = near > (1 - likeness)[bins]
-    support = 2 * (redrawn & mask).sum() / (redrawn.sum() + mask.sum())
+    support = 2 * (redrawn & mask).sum() / (redrawn.sum() + mask.sum()).clamp(min=1)
     return float(support), float((1 - torch.minimum(within, around).sum()).clamp(min=0))
 
 
