@@ -18,7 +18,7 @@ IMPLAUSIBLE = (
 )
 GUIDED = (
     "The model barely recognised the scan, so adaptation steered it by the structures' usual places and sizes. "
-    "It may show structures that are not there, most of all if the scan is of other anatomy: check each."
+    "It may show structures that are not there or bear the wrong name, whatever their confidence: check each."
 )
 
 _DOUBTFUL_PLAUSIBILITY = 0.25

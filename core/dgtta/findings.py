@@ -19,6 +19,7 @@ Judgements = dict[int, tuple[float, tuple[str, ...]]]
 """Confidence and flags by label value."""
 
 _SLAB_VOXELS = 2**20
+_MOST_IF_GUIDED = 0.8  # steering works towards the very signs that confidence reads
 
 
 def judge(outcome: Outcome, prepared: Prepared, part: Part, labels: Sequence[Label]) -> Judgements:
@@ -31,13 +32,13 @@ def judge(outcome: Outcome, prepared: Prepared, part: Part, labels: Sequence[Lab
         for label in labels
         if (finding := found.findings.get(label.value)) and finding.centre is not None
     }
-    judged = {}
+    judged, most = {}, _MOST_IF_GUIDED if outcome.guided else 1.0
     for label in labels:
         if finding := found.findings.get(label.value):
             crossed = _is_crossed(canonical_name(label.name), rightward)
             support, contrast = borne_out.get(label.value, (0.0, 0.0))
             own = support**5 * contrast**0.5 * finding.quality**0.3 * outcome.agreement.get(label.value, 1.0)
-            confidence = 0.0 if crossed else math.tanh(4 * own * whole**0.8)
+            confidence = 0.0 if crossed else most * math.tanh(4 * own * whole**0.8)
             judged[label.value] = round(confidence, 3), finding.flags + ("wrong side",) * crossed
     return judged
 
