@@ -5,19 +5,18 @@ python benchmarks/training_speed.py [--device cpu|cuda] [--threads N] [--steps N
 
 import json
 import os
+import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import click
 import msgspec
-import torch
 
 from dgtta.models.folder import read_description
-from dgtta.training.api import train
-from dgtta.training.settings import TrainingSettings
 from peers import NNUNET
 from training_runs import ROOT, labelled_scans, print_table
 
@@ -30,20 +29,27 @@ def copy_two_cases(source, dataset):
     (dataset / "dataset.json").write_text(json.dumps(content))
 
 
-def our_clocks(dataset, model, settings, device):
-    """The wall and CPU clocks after each step."""
-    clocks = {}
-
-    def watch(progress):
-        if progress.stage.startswith("Step"):
-            clocks.setdefault(int(progress.stage.split()[1]), (time.perf_counter(), time.process_time()))
-
-    train(dataset, model, settings=settings, device=device, progress=watch)
-    return [clocks[step] for step in range(1, settings.steps + 1)]
+def our_clocks(dataset, model, settings, device, threads):
+    """The time at which `dgtta train` reports each step."""
+    config = model.with_suffix(".toml")
+    config.write_text("".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items()))
+    command = [sys.executable, "-m", "dgtta", "train", dataset, "-o", model, "--config", config, "--device", device]
+    clocks, environment = {}, os.environ | {"OMP_NUM_THREADS": str(threads)}
+    with subprocess.Popen([*command, "--progress", "json"], env=environment, stdout=subprocess.PIPE, text=True) as run:
+        for line in run.stdout:
+            if step := re.search(r"Step (\d+)", line):
+                clocks.setdefault(int(step[1]), time.perf_counter())
+    return [clocks[step] for step in range(1, settings["steps"] + 1)]
 
 
 def their_clocks(folder, part, settings, device, threads):
-    request = {"part": part, "batch": settings.batch, "steps": settings.steps, "device": device, "threads": threads}
+    request = {
+        "part": part,
+        "batch": settings["batch"],
+        "steps": settings["steps"],
+        "device": device,
+        "threads": threads,
+    }
     (folder / "request.json").write_bytes(msgspec.json.encode(request))
     environment = {f"nnUNet_{name}": str(folder / name) for name in ("raw", "preprocessed", "results")}
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
@@ -63,26 +69,16 @@ def their_clocks(folder, part, settings, device, threads):
 @click.option("--batch", type=int, default=1)
 def main(shared, device, threads, steps, patch, batch):
     NNUNET.build()
-    torch.set_num_threads(threads)
     warm_up, steps = (2, steps or 10) if device == "cpu" else (50, steps or 200)
-    settings = TrainingSettings(
-        recipe="plain",
-        spacing=(3, 3, 3),
-        patch=patch,
-        widths=(16, 32, 64, 128, 128),
-        batch=batch,
-        steps=warm_up + steps,
-        reports=False,
-    )
+    network = {"recipe": "plain", "spacing": (3, 3, 3), "patch": patch, "widths": (16, 32, 64, 128, 128)}
+    settings = network | {"batch": batch, "steps": warm_up + steps, "reports": False}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         copy_two_cases(shared / "data/abdomen-ct", dataset := folder / "raw/Dataset001_Speed")
-        ours = our_clocks(dataset, folder / "model", settings, device)
+        ours = our_clocks(dataset, folder / "model", settings, device, threads)
         theirs = their_clocks(folder, read_description(folder / "model").parts[0], settings, device, threads)
-    rows = []
-    for index, title in enumerate(("Steps per second", "Steps per CPU second of the training process")):
-        rates = [steps / (clocks[-1][index] - clocks[warm_up - 1][index]) for clocks in (ours, theirs)]
-        rows.append([title, *(f"{rate:.3g}" for rate in rates), f"{rates[0] / rates[1]:.2f}x"])
+    rates = [steps / (clocks[-1] - clocks[warm_up - 1]) for clocks in (ours, theirs)]
+    rows = [["Steps per second", *(f"{rate:.3g}" for rate in rates), f"{rates[0] / rates[1]:.2f}x"]]
     print_table([f"{device}, {threads} threads, patch {patch}, batch {batch}", "dgtta", "nnU-Net", "Ratio"], rows)
 
 

@@ -41,7 +41,7 @@ def train(folder, request):
         if request["device"] == "cpu":
             torch.set_num_threads(request["threads"])
         result = train_step(trainer, batch)
-        clocks.append((time.perf_counter(), time.process_time()))
+        clocks.append(time.perf_counter())
         if len(clocks) == request["steps"]:
             (folder / "clocks.json").write_text(json.dumps(clocks))
             sys.exit()

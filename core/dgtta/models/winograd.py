@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.grad import conv2d_weight
 
 _TILE = 4
-_CHUNK_VALUES = 300_000  # of one operand of a 2D convolution, so that all of them stay in the cache
+_CHUNK_VALUES = 700_000  # of one operand of a 2D convolution, so that all of them stay in the cache
 _LEAST_CHANNELS, _LEAST_DEPTH, _LEAST_VOXELS = 12, 6, 1000  # below these, mixing the slices costs more than it saves
 
 # Toom-Cook at 0, 1, -1, 2, -2 and infinity: how the input, the kernel and the output's gradient are mixed.
