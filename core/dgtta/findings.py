@@ -25,8 +25,9 @@ _MOST_IF_GUIDED = 0.8  # steering works towards the very signs that confidence r
 def judge(outcome: Outcome, prepared: Prepared, part: Part, labels: Sequence[Label]) -> Judgements:
     """A structure's confidence rests on the whole as well: one that looks right among many that do not is luck."""
     found = outcome.prediction.survey
-    whole = found.plausibility if speaks_for(found.atlas, part) else found.sureness()
-    whole, borne_out = whole if outcome.score is None else outcome.score, evidence(found, prepared.image)
+    whole, borne_out = outcome.score, evidence(found, prepared.image)
+    if whole is None:
+        whole = found.plausibility if speaks_for(found.atlas, part) else found.sureness()
     rightward = {
         canonical_name(label.name): float(prepared.affine[0, :3] @ finding.centre)
         for label in labels

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from statistics import fmean
 
 import torch
@@ -76,10 +77,11 @@ class AutoAdaptation:
         """Search, and say how it went."""
         if stored := uses_stored_statistics(self.best.network):
             self._offer(self._judge(adaptable_copy(self.best.network), None, change="batch statistics"), 1.0)
-        poor = not self._trusted and self._is_poor()
+        glance = cache(partial(self._glance, self.best.network))
+        poor = not self._trusted and self._is_poor(glance)
         self.started_poorly = poor or stored
         if poor and self.best.network.part.preparation.tone is None:
-            self._try_tones(out_of_time, reporter.part(0, 0.2))
+            self._try_tones(glance, out_of_time, reporter.part(0, 0.2))
         rescue, tone, first = poor and self._has_solid_organs, self.best.tone, self.best.step
         recipe, network = options.applied_to(RESCUE if rescue else REFINE), adaptable_copy(self.best.network)
         targets = [target.with_tone(tone) for target in self._targets]
@@ -121,24 +123,24 @@ class AutoAdaptation:
         enough = len(atlas.priors) >= _FEWEST_ORGANS and speaks_for(atlas, part)
         return bool(part.activation == "softmax" and enough and solid > _SOLID_WEIGHT)
 
-    def _is_poor(self) -> bool:
+    def _is_poor(self, glance: Callable[[Tone], float]) -> bool:
         """Whether the best network has not recognised the scan. One that is sure of odd organs may be right."""
         score = self.best.score
         if score >= _MIDDLING_SCORE or fmean(verdict.sureness for verdict in self.best.verdicts) >= _POOR_SURENESS:
             return False
         # In between, it has not if it goes by contrast, for then the contrast is the likely cause.
-        return score < _POOR_SCORE or self._glance(Tone(kind="invert")) < _LEAST_INVERTED_SHARE * score
+        return score < _POOR_SCORE or glance(Tone(kind="invert")) < _LEAST_INVERTED_SHARE * score
 
-    def _glance(self, tone: Tone) -> float:
-        return fmean(check.glance(self.best.network, target.with_tone(tone)).score for check, target in self._checks)
+    def _glance(self, network: Network, tone: Tone) -> float:
+        return fmean(check.glance(network, target.with_tone(tone)).score for check, target in self._checks)
 
-    def _try_tones(self, out_of_time: Callable[[], bool], reporter: Reporter) -> None:
+    def _try_tones(self, glance: Callable[[Tone], float], out_of_time: Callable[[], bool], reporter: Reporter) -> None:
         network, quantiles, glances = self.best.network, self._source.quantiles, {}
         tones = [Tone(kind="compress"), Tone(kind="threshold"), Tone(kind="invert")]
         for tone in reporter.each([*tones, Tone(kind="match", quantiles=quantiles)] if quantiles else tones):
             if out_of_time():
                 return
-            glances[tone] = self._glance(tone)
+            glances[tone] = glance(tone)
         tone = max(glances, key=glances.__getitem__)
         self._offer(self._judge(network, tone, change=f"tone curve: {tone.kind}"), _TONE_GAIN)
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from dgtta.adaptation.edges import fit_to_edges
+from dgtta.imaging.filters import smoothing_matrix
 from dgtta.inference.atlas import Atlas
 from dgtta.models.description import Part
 
@@ -40,8 +41,7 @@ def guided_labels(logits: Tensor, image: Tensor, atlas: Atlas, part: Part, strid
     scores = (logits - logits.amax(0)).clamp_min(-_TRUSTED_LOGITS)
     seen = torch.maximum(scores[channels], scores[channels].amax(0) - _CONFUSION / strength)
     bins = _intensity_bins(image)
-    steps = torch.arange(_BINS, device=logits.device)
-    smoothing = (-0.5 * (steps[:, None] - steps) ** 2).clamp_min(-40).softmax(1)
+    smoothing = smoothing_matrix(_BINS, 1.0).to(logits.device)
     centres, bias, likeness = usual, torch.zeros_like(volumes), torch.zeros_like(seen)
     for _ in range(_ROUNDS):
         along = [((places[axis] - centres[:, axis, None]) / spreads[:, axis, None]) ** 2 for axis in range(3)]

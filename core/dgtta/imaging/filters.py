@@ -28,3 +28,9 @@ def blur(x: Tensor, sigma: float = 1.0) -> Tensor:
         columns = (torch.arange(n, device=x.device)[:, None] + offsets).clamp(0, n - 1)
         matrices.append(x.new_zeros(n, n).scatter_add_(1, columns, taps.expand(n, -1)))
     return along_axes(x, matrices)
+
+
+def smoothing_matrix(size: int, sigma: float) -> Tensor:
+    """A Gaussian of any width along one axis, whose rows sum to 1. Its tails stop short of denormal numbers."""
+    steps = torch.arange(size)
+    return (-0.5 * ((steps[:, None] - steps) / sigma) ** 2).clamp(min=-20).softmax(1)

@@ -7,7 +7,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from dgtta.imaging.filters import along_axes
+from dgtta.imaging.filters import along_axes, smoothing_matrix
 from dgtta.imaging.volume import widened
 from dgtta.inference.survey import Survey
 
@@ -39,16 +39,11 @@ def _weigh(mask: Tensor, levels: Tensor, blur: float) -> tuple[float, float]:
 
     Contrast is how little those two histograms overlap.
     """
-    near, bins = along_axes(mask.float(), [_smoothing(n, blur) for n in mask.shape]), levels.long()
+    near, bins = along_axes(mask.float(), [smoothing_matrix(n, blur) for n in mask.shape]), levels.long()
     counts = np.stack([np.bincount(bins.flatten(), weights.flatten(), _BINS) for weights in (mask, near * ~mask)])
-    histograms = torch.from_numpy(counts).float() @ _smoothing(_BINS, 1.0) + 1e-9
+    histograms = torch.from_numpy(counts).float() @ smoothing_matrix(_BINS, 1.0) + 1e-9
     within, around = histograms / histograms.sum(1, keepdim=True)
     likeness = (within / (within + around)).clamp(_SUREST_INTENSITY, 1 - _SUREST_INTENSITY)
     redrawn = near > (1 - likeness)[bins]
     support = 2 * (redrawn & mask).sum() / (redrawn.sum() + mask.sum()).clamp(min=1)
     return float(support), float((1 - torch.minimum(within, around).sum()).clamp(min=0))
-
-
-def _smoothing(size: int, sigma: float) -> Tensor:
-    steps = torch.arange(size)
-    return (-0.5 * ((steps[:, None] - steps) / sigma) ** 2).clamp(min=-20).softmax(1)

@@ -39,9 +39,8 @@ class Norm(nn.Module):
         stored, own_statistics = (self.running_mean, self.running_var), self.training or self.running_mean is None
         if x.is_cpu and not torch.is_grad_enabled():  # fresh memory would take half as long again
             out = x, x.new_empty(0), x.new_empty(0)
-            return torch.native_batch_norm(x, self.weight, self.bias, *stored, own_statistics, 0.1, self.eps, out=out)[
-                0
-            ]
+            torch.native_batch_norm(x, self.weight, self.bias, *stored, own_statistics, 0.1, self.eps, out=out)
+            return x
         return F.batch_norm(x, *stored, self.weight, self.bias, own_statistics, 0.1, self.eps)
 
 
