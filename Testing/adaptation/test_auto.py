@@ -43,7 +43,8 @@ def test_a_plain_ct_model_is_rescued_on_an_mr():
     )
     assert after > before + 0.2
     assert any("steered" in note for note in result.record.notes)
-    assert 0.5 < max(structure.confidence for structure in result.record.structures) <= 0.8
+    confidence = {structure.name: structure.confidence for structure in result.record.structures}
+    assert min(confidence["liver"], confidence["kidney_right"]) > 0.5 > confidence.get("adrenal_gland_left", 0)
 
 
 @pytest.mark.parametrize(

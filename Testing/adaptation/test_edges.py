@@ -48,6 +48,13 @@ def test_a_faint_speck_within_an_organ_joins_it_unless_it_may_be_a_lesion():
     assert torch.equal(fitted(logits, scan_of(organ > 0), with_prior=[1]) == 2, speck)
 
 
+def test_the_networks_own_probabilities_are_handed_back():
+    logits = logits_of(depth_in_ball((0, 1.5, 1.5), 10).clamp(-6, 6))
+    own, image = logits[0].softmax(0)[1], scan_of(depth_in_ball((0, 0, 0), 10) > 0)[None, None]
+    ((box, probabilities),) = fit_to_edges(logits, image, PART, Atlas.on_grid({1: PRIOR}, np.eye(4))).values()
+    torch.testing.assert_close(probabilities, own[box])
+
+
 @pytest.mark.parametrize("noise", [0.0, 1.0])
 def test_sure_structures_stay_where_the_scan_shows_no_edge(noise):
     ball, sheet = depth_in_ball((0, 0, 5), 9), 1 - (mesh(SIZE, torch.device("cpu"))[..., 2] + 12).abs()

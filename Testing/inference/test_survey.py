@@ -68,6 +68,15 @@ def test_an_implausible_size_is_flagged(radius, flag):
     assert finding.quality < 0.2
 
 
+def test_an_organ_of_the_usual_size_loses_in_shape_when_it_is_flat():
+    label_map, centre = organs(), ORIGIN + PRIORS[LIVER].centre_mm
+    label_map[label_map == LIVER] = 0
+    label_map[ball(centre, 130) & (abs(np.arange(SIZE[2]) * 6 - centre[2]) < 15)] = LIVER
+    usual, flat = (surveyed(each)[0].findings[LIVER] for each in (organs(), label_map))
+    assert flat.voxels == pytest.approx(usual.voxels, rel=0.25)
+    assert flat.shape < 0.5 * usual.shape
+
+
 def test_an_empty_prediction_is_wholly_implausible():
     assert surveyed(np.zeros(SIZE, np.int64))[0].plausibility == 0
 

@@ -10,7 +10,7 @@ from dgtta.adaptation.target import speaks_for
 from dgtta.imaging.labels import Label
 from dgtta.imaging.terminology import canonical_name, side_of
 from dgtta.imaging.volume import Volume
-from dgtta.inference.evidence import evidence
+from dgtta.inference.containment import containment
 from dgtta.inference.prepare import Prepared
 from dgtta.models.description import Part
 from dgtta.result import Structure
@@ -19,13 +19,12 @@ Judgements = dict[int, tuple[float, tuple[str, ...]]]
 """Confidence and flags by label value."""
 
 _SLAB_VOXELS = 2**20
-_MOST_IF_GUIDED = 0.8  # steering works towards the very signs that confidence reads
 
 
 def judge(outcome: Outcome, prepared: Prepared, part: Part, labels: Sequence[Label]) -> Judgements:
     """A structure's confidence rests on the whole as well: one that looks right among many that do not is luck."""
     found = outcome.prediction.survey
-    whole, borne_out = outcome.score, evidence(found, prepared.image)
+    whole, held = outcome.recognition, containment(found, prepared.image)
     if whole is None:
         whole = found.plausibility if speaks_for(found.atlas, part) else found.sureness()
     rightward = {
@@ -33,13 +32,13 @@ def judge(outcome: Outcome, prepared: Prepared, part: Part, labels: Sequence[Lab
         for label in labels
         if (finding := found.findings.get(label.value)) and finding.centre is not None
     }
-    judged, most = {}, _MOST_IF_GUIDED if outcome.guided else 1.0
+    judged = {}
     for label in labels:
         if finding := found.findings.get(label.value):
             crossed = _is_crossed(canonical_name(label.name), rightward)
-            support, contrast = borne_out.get(label.value, (0.0, 0.0))
-            own = support**5 * contrast**0.5 * finding.quality**0.3 * outcome.agreement.get(label.value, 1.0)
-            confidence = 0.0 if crossed else most * math.tanh(4 * own * whole**0.8)
+            belief = outcome.belief.get(label.value, finding.probability)
+            own = belief**4 * held.get(label.value, 0.0) ** 2.5 * finding.shape
+            confidence = 0.0 if crossed else math.tanh(4 * own * whole**0.4)
             judged[label.value] = round(confidence, 3), finding.flags + ("wrong side",) * crossed
     return judged
 

@@ -37,16 +37,16 @@ class Outcome:
     """A scan's final prediction.
 
     Attributes:
-        agreement: By label value, how well the check's two views agree on a structure, from 0 to 1.
+        belief: By label value, the network's own mean probability for a structure that was fitted to the edges.
         guided: Whether the atlas steered the network, so that the prediction looks plausible by construction.
-        score: The label-free check's, where there was one.
+        recognition: The label-free check's score before any gradient step, where there was a check.
     """
 
     prediction: Prediction
     account: Account
-    agreement: Mapping[int, float] = field(default_factory=dict)
+    belief: Mapping[int, float] = field(default_factory=dict)
     guided: bool = False
-    score: float | None = None
+    recognition: float | None = None
 
 
 def adapt(
@@ -117,7 +117,12 @@ def conclude(
         logits = unadapted.logits.clone()
     if blend:
         target.blend_into(logits, search.window_logits(unadapted.logits))
-    fit_to_edges(logits, target.original, part, target.atlas)
-    prediction = Prediction(logits, survey(logits, part, target.atlas))
-    verdict = search.best.verdicts[0]
-    return Outcome(prediction, adapted.account, verdict.agreement, search.guided, verdict.score)
+    unfitted = fit_to_edges(logits, target.original, part, target.atlas)
+    found = survey(logits, part, target.atlas)
+    label_map = found.without_strays()
+    belief = {
+        value: float(probability.cpu().numpy()[mask].mean())
+        for value, (box, probability) in unfitted.items()
+        if (mask := label_map[box] == value).any()
+    }
+    return Outcome(Prediction(logits, found), adapted.account, belief, search.guided, search.recognition)

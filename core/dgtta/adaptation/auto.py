@@ -49,6 +49,7 @@ class AutoAdaptation:
 
     Attributes:
         best: The best candidate so far.
+        recognition: The best score before any gradient step. Later ones flatter: the steps work towards them.
         started_poorly: Whether the unadapted prediction is of no use, even beyond the window.
         guided: Whether the atlas steered it.
     """
@@ -70,6 +71,7 @@ class AutoAdaptation:
         ]
         self._curve: list[Point] = []
         self.best = self._judge(network, None, change="none")
+        self.recognition = self.best.score
         self.started_poorly = False
         self.guided = False
 
@@ -82,6 +84,7 @@ class AutoAdaptation:
         self.started_poorly = poor or stored
         if poor and self.best.network.part.preparation.tone is None:
             self._try_tones(glance, out_of_time, reporter.part(0, 0.2))
+        self.recognition = self.best.score
         rescue, tone, first = poor and self._has_solid_organs, self.best.tone, self.best.step
         recipe, network = options.applied_to(RESCUE if rescue else REFINE), adaptable_copy(self.best.network)
         targets = [target.with_tone(tone) for target in self._targets]

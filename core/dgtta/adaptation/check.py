@@ -25,13 +25,11 @@ class Verdict:
     Attributes:
         sureness: What of the score owes nothing to the atlas.
         logits: The mean of the views, in float16 and on the scan's device.
-        agreement: The views' Dice, by label value.
     """
 
     score: float
     sureness: float
     logits: Tensor
-    agreement: Mapping[int, float]
 
 
 class Check:
@@ -86,7 +84,7 @@ class Check:
             weights = {value: weight * self._belief.get(value, 0.0) ** 2 for value, weight in weights.items()}
         score = weighted_mean({value: score * agreement.get(value, 1.0) for value, score in scores.items()}, weights)
         kept = logits.clamp(-1e4, 1e4).to(target.image.device, torch.float16)
-        return Verdict(score, found.sureness(agreement), kept, agreement)
+        return Verdict(score, found.sureness(agreement), kept)
 
     def _generator(self) -> torch.Generator:
         return torch.Generator(self._device).manual_seed(self._seed)

@@ -32,12 +32,16 @@ class Finding:
     Attributes:
         quality: From 0 to 1: the share of it of which the network is sure, lowered for each way in which it is odd.
         sureness: That share alone, of all its pieces.
+        probability: The network's mean probability for it.
+        shape: From 0 to 1: how near it comes to its usual extent along each axis, and to its usual solidity.
         strays: The indices, (voxels, 3), of pieces that do not belong to it.
         centre: The mean index of the rest, or None if nothing remains.
     """
 
     quality: float
     sureness: float
+    probability: float
+    shape: float
     flags: tuple[str, ...]
     strays: np.ndarray
     centre: np.ndarray | None
@@ -61,6 +65,12 @@ class Survey:
     @property
     def qualities(self) -> dict[int, float]:
         return {value: finding.quality for value, finding in self.findings.items()}
+
+    def without_strays(self) -> np.ndarray:
+        label_map = self.label_map.copy()
+        for finding in self.findings.values():
+            label_map[tuple(finding.strays.T)] = 0
+        return label_map
 
     def sureness(self, agreement: Mapping[int, float] | None = None) -> float:
         """How sure the network is of what it found, whatever the atlas expects, times any agreement on it."""
@@ -99,19 +109,20 @@ def survey(logits: Tensor, part: Part, atlas: Atlas, *, place: bool = True) -> S
     findings = {}
     for value, pieces in find_pieces(label_map).items():
         if value in rows:
-            kept, quality, flags = _against_prior(pieces, atlas, rows[value], visible[rows[value]])
+            kept, quality, shape, flags = _against_prior(pieces, atlas, rows[value], visible[rows[value]])
         else:
-            kept, quality, flags = np.ones(len(pieces.numbers), bool), 1.0, []
+            kept, quality, shape, flags = np.ones(len(pieces.numbers), bool), 1.0, 1.0, []
         body = pieces.indices[kept]
-        quality *= _sure_share(logits, part, value, body) if len(body) else 0.0
-        centre = body.mean(0) if len(body) else None
+        sampled = _sampled_probabilities(logits, part, value, body) if len(body) else np.zeros(1)
         findings[value] = Finding(
-            quality,
-            _sure_share(logits, part, value, pieces.indices),
-            tuple(flags),
-            pieces.indices[~kept],
-            centre,
-            len(body),
+            quality=quality * float(np.mean(sampled > _SURE)),
+            sureness=float(np.mean(_sampled_probabilities(logits, part, value, pieces.indices) > _SURE)),
+            probability=float(sampled.mean()),
+            shape=shape,
+            flags=tuple(flags),
+            strays=pieces.indices[~kept],
+            centre=body.mean(0) if len(body) else None,
+            voxels=len(body),
         )
     return Survey(label_map, findings, atlas)
 
@@ -126,21 +137,23 @@ def remove_strays(logits: Tensor, part: Part, found: Survey) -> None:
             logits[0, part.outputs.index(value)][where] = -_REMOVED
 
 
-def _sure_share(logits: Tensor, part: Part, value: int, indices: np.ndarray) -> float:
+def _sampled_probabilities(logits: Tensor, part: Part, value: int, indices: np.ndarray) -> np.ndarray:
     sample = torch.from_numpy(indices[:: len(indices) // _SAMPLED_VOXELS + 1].T).to(logits.device)
     scores = logits[0][(slice(None), *sample)].float()
     scores = scores.softmax(0) if part.activation == "softmax" else scores.sigmoid()
-    return float((scores[[output == value for output in part.outputs]].sum(0) > _SURE).float().mean())
+    return scores[[output == value for output in part.outputs]].sum(0).cpu().numpy()
 
 
-def _against_prior(pieces: Pieces, atlas: Atlas, row: int, visible: float) -> tuple[np.ndarray, float, list[str]]:
-    """Which voxels belong to the structure, how plausible they are, and what is odd about them."""
+def _against_prior(
+    pieces: Pieces, atlas: Atlas, row: int, visible: float
+) -> tuple[np.ndarray, float, float, list[str]]:
+    """Which voxels belong to the structure, how plausible they and their shape are, and what is odd about them."""
     prior, spread = list(atlas.priors.values())[row], atlas.spreads[row]
     offsets = pieces.indices * atlas.spacing - atlas.centres[row]
     near = (offsets**2 / (spread**2 + atlas.slack**2)).sum(1) < _FAR_DEVIATIONS**2
     keep = pieces.mean(near) > 0
     if not keep.any():
-        return keep[pieces.numbers], 0.0, ["misplaced"]
+        return keep[pieces.numbers], 0.0, 0.0, ["misplaced"]
     # The centre of a structure that is partly out of view moves by up to its own spread.
     variance = spread**2 * (1.0 if prior.cut else 1 - visible) + atlas.slack**2
     centres = np.stack([pieces.mean(along) for along in offsets.T], 1)
@@ -158,10 +171,11 @@ def _against_prior(pieces: Pieces, atlas: Atlas, row: int, visible: float) -> tu
     deviations = np.sqrt(offsets[kept].var(0) + atlas.spacing**2)
     solidity = min(1.0, volume_ml / prior.volume_ml * (spread / deviations).prod()) if prior.connected else 1.0
     quality = whole * solidity * math.exp(-((math.log(ratio) / _SIZE_DEVIATION) ** 2) / 2 - distance2 / 18)
+    stretch = np.minimum(deviations / spread, 1.0 if prior.cut else spread / deviations).min()
     oddities = {
         "too small": ratio < 1 / _FLAGGED_SIZE_RATIO and visible > 0.5,
         "too large": ratio * visible > _FLAGGED_SIZE_RATIO,
         "fragmented": whole < 1 - _FLAGGED_STRAY_SHARE,
         "misplaced": distance2 > 16,
     }
-    return kept, float(quality), [flag for flag, odd in oddities.items() if odd]
+    return kept, float(quality), float(stretch * solidity), [flag for flag, odd in oddities.items() if odd]
