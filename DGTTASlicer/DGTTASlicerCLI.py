@@ -67,6 +67,9 @@ def main() -> None:
 
     print("<filter-start><filter-name>DG-TTA</filter-name></filter-start>", flush=True)
     try:
+        from dgtta.cli.startup import tune_process
+
+        tune_process()
         segment(given)
     except DgttaError as error:
         sys.exit(str(error))

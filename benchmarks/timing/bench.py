@@ -63,8 +63,6 @@ class Bench:
         python, result = peer.program("python") if peer else sys.executable, self.folder() / "result.json"
         # dg-tta's nnU-Net predates torch's safe loading.
         environment = {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"} if peer is DG_TTA else {}
-        if name.startswith("ours."):
-            environment["THP_MEM_ALLOC_ENABLE"] = "1"  # as the `dgtta` command sets it
         command = [python, "-m", "timing.tasks", name, json.dumps(arguments, default=str), result]
         return replace(self.run(*command, environment=environment), result=json.loads(result.read_text()))
 

@@ -25,9 +25,14 @@ def _segment_as_nnunet(bench, scans, output):
 
 
 def predict(bench):
-    ours, scans = _segment_as_nnunet(bench, bench.scan, bench.folder() / "x.nii.gz"), bench.scan.parent
-    work = "No adaptation, one MR, plain nnU-Net model"
-    yield Line(work, ours, "`nnUNetv2_predict`", _nnunet_predict(bench, scans), Target(ratio=6))
+    scans, rounds = bench.scan.parent, 1 if bench.quick else 5
+    turns = [
+        (_segment_as_nnunet(bench, bench.scan, bench.folder() / "x.nii.gz"), _nnunet_predict(bench, scans))
+        for _ in range(rounds)
+    ]
+    ours, theirs = (sorted(runs, key=lambda run: run.seconds)[rounds // 2] for runs in zip(*turns, strict=True))
+    work = f"No adaptation, one MR, plain nnU-Net model, median of {rounds} in turns"
+    yield Line(work, ours, "`nnUNetv2_predict`", theirs, Target(ratio=6))
     yield Line("The same", ours, "with `-npp 0 -nps 0`", _nnunet_predict(bench, scans, "-npp", 0, "-nps", 0))
     floor = bench.task("ours.floor", scan=bench.scan, model=bench.model(*PLAIN), adapt="off", postprocess=False)
     yield floor_line("The same, in process", floor.result)

@@ -1,3 +1,3 @@
-from dgtta.cli import main
+from dgtta.cli import run
 
-main(prog_name="dgtta")
+run()

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from dgtta.cli.display import report_failure
-from dgtta.cli.startup import tune_process
+from dgtta.cli.startup import leave, tune_process
 from dgtta.errors import Cancelled, DgttaError
 from dgtta.version import __version__
 
@@ -36,3 +36,11 @@ class _Commands(click.Group):
 def main() -> None:
     """Segment 3D scans that the model was never trained for. Research software, not a medical device."""
     tune_process()
+
+
+def run() -> None:
+    """The program's entry point. Unlike `main`, it takes the process with it."""
+    try:
+        main(prog_name="dgtta")
+    except SystemExit as end:
+        leave(int(end.code or 0))
