@@ -67,9 +67,10 @@ def main() -> None:
 
     print("<filter-start><filter-name>DG-TTA</filter-name></filter-start>", flush=True)
     try:
-        from dgtta.cli.startup import tune_process
+        from dgtta.cli.startup import ready_memory, tune_process
 
         tune_process()
+        ready_memory()
         segment(given)
     except DgttaError as error:
         sys.exit(str(error))

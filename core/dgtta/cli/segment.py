@@ -10,6 +10,7 @@ import click
 from dgtta.adaptation.recipes import Method, Parameters
 from dgtta.cli.arguments import PATH, comma_separated
 from dgtta.cli.display import progress_options, say, show_progress
+from dgtta.cli.startup import ready_memory
 from dgtta.cli.workers import Worker
 from dgtta.errors import DgttaError
 from dgtta.settings import Extra, Settings
@@ -94,6 +95,7 @@ def command(
     except DgttaError as error:
         raise click.UsageError(str(error)) from error
 
+    ready_memory()
     from dgtta.cases import find_cases, frames_of
     from dgtta.imaging.endings import split_ending
     from dgtta.imaging.write import check_output

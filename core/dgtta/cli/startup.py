@@ -7,16 +7,21 @@ import io
 import os
 import platform
 import sys
+from threading import Thread
 from typing import NoReturn
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4  # from malloc.h
+_READY_BYTES = 550 * 2**20  # less than the embedded models need
 
 
 def tune_process() -> None:
     # With huge pages for its tensors, torch spends far less time on page faults. It reads this once.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    _reuse_freed_memory()
-    # Importing torch makes a million lasting objects. Searching them for cycles takes half a second.
+    # glibc would hand each freed tensor back to the system, which must then clear the pages of the next one.
+    if _has_glibc():
+        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**30), (_M_TOP_PAD, 2**26)):
+            ctypes.CDLL(None).mallopt(option, value)
+    # Importing torch makes very many lasting objects. Searching them for cycles again and again is slow.
     gc.set_threshold(100_000)
     # A file's name must not end a run because the console's encoding lacks one of its letters.
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -30,16 +35,21 @@ def tune_process() -> None:
             del sys.modules["pydicom"]
 
 
+def ready_memory() -> None:
+    """Importing torch keeps one core busy for a second. Let another have a network's first pages cleared meanwhile."""
+    if _has_glibc() and "torch" not in sys.modules:
+        import numpy as np
+
+        Thread(target=np.empty(_READY_BYTES, np.uint8).fill, args=(0,), daemon=True).start()
+
+
 def leave(status: int) -> NoReturn:
-    """End the process without taking torch's modules apart object by object, which takes half a second."""
+    """End the process without taking torch's modules apart object by object, which takes a third of a second."""
     atexit._run_exitfuncs()
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.flush()
     os._exit(status)
 
 
-def _reuse_freed_memory() -> None:
-    """glibc would hand each freed tensor back to the system, which must then clear the pages of the next one."""
-    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
-        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**30), (_M_TOP_PAD, 2**26)):
-            ctypes.CDLL(None).mallopt(option, value)
+def _has_glibc() -> bool:
+    return sys.platform == "linux" and platform.libc_ver()[0] == "glibc"

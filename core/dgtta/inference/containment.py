@@ -15,6 +15,7 @@ _CELLS_PER_RADIUS, _MARGIN_CELLS, _MOST_CELLS = 3.5, 4, 250_000
 _ROUNDS, _FLOODED = 6, 1 / 3
 
 
+@torch.inference_mode()  # its many tiny operations then cost less
 def containment(found: Survey, image: Tensor) -> dict[int, float]:
     """By label value, a structure's share of what it covers once it has been let flood the image of (1, 1, *size).
 
