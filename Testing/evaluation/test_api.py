@@ -11,9 +11,11 @@ from click.testing import CliRunner
 from dgtta.cli import main
 from dgtta.errors import Cancelled, DgttaError
 from dgtta.evaluation.api import evaluate
+from dgtta.evaluation.sources import find_cases, find_scan
 from dgtta.imaging.terminology import make_label
 from dgtta.imaging.volume import Volume
 from dgtta.imaging.write import write_map, write_segmentation, write_structures
+from dgtta.progress import Reporter
 
 OURS = [make_label(6, "Liver"), make_label(1, "spleen")]
 
@@ -216,3 +218,12 @@ def test_a_reference_named_after_a_folder_is_paired_with_the_only_result_in_it(t
     evaluation = evaluate(tmp_path / "ours", tmp_path / "theirs", structures="liver", metrics="dice")
     assert [summary.values for summary in evaluation.summaries["dice"]] == [{"a": 1}] * 2
     assert evaluation.notes[0] == "References without a prediction are left out: b."
+
+
+def test_the_overlays_show_the_series_that_the_prediction_is_named_after(tmp_path):
+    write_segmentation(tmp_path / "truth/case.nii.gz", organs(6, 1), OURS)
+    write_segmentation(tmp_path / "results/case/t2.nii.gz", organs(6, 1, shift=1), OURS)
+    for series in ("t1", "t2"):
+        write_map(tmp_path / f"scans/case/{series}.nii.gz", organs(100, 50))
+    (case,) = find_cases(tmp_path / "results", tmp_path / "truth", None, (), (), Reporter())
+    assert find_scan(case, tmp_path / "scans") == tmp_path / "scans/case/t2.nii.gz"

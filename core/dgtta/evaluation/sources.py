@@ -152,7 +152,10 @@ def find_scan(case: Case, images: Path | None) -> Path | None:
     scans = find_scans(images)
     if scans == [images]:
         return images
-    return _Files(images, scans).partner(case.name, _Files(folder, []))
+    # Of a patient's several series, it is the one that the prediction is named after.
+    namesakes = [scan for scan in scans if scan_name(scan) == scan_name(case.prediction.path)]
+    found = (_Files(images, among).partner(case.name, _Files(folder, [])) for among in (scans, namesakes))
+    return next(filter(None, found), None)
 
 
 class _Files:
