@@ -70,6 +70,15 @@ def test_a_folder_ends_with_a_summary_and_a_true_status(tmp_path):
     assert summary("out/summary.csv") == ["skipped", "done", "skipped"]
 
 
+def test_a_run_that_is_refused_for_its_settings_leaves_the_summary(tmp_path):
+    assert run("in -o out --adapt off").exit_code == 0
+    earlier = (tmp_path / "out/summary.csv").read_bytes()
+    result = run("in -o out --adapt off --seed 1")
+    assert result.exit_code == 1
+    assert "differed in: seed" in result.output
+    assert (tmp_path / "out/summary.csv").read_bytes() == earlier
+
+
 def test_adapting_once(tmp_path):
     assert run("in -o out --adapt-once scanner --steps 2").exit_code == 0
     record = json.loads((tmp_path / "out/2.json").read_text())

@@ -78,9 +78,15 @@ def segment_cases(
 
 
 def write_summary(path: Path, reports: Sequence[CaseReport], *, overwrite: bool = False) -> None:
-    """Write a table with a row for each case. It replaces an earlier summary, but no other file unasked."""
-    if not overwrite and path.exists() and not path.read_bytes().startswith(b"scan,output,status"):
-        refuse_existing([path])
+    """Write a table with a row for each case. It replaces an earlier summary, but no other file unasked.
+
+    A run that was refused the earlier results, and made none of its own, leaves their summary as well.
+    """
+    if not overwrite and path.exists():
+        if not path.read_bytes().startswith(b"scan,output,status"):
+            refuse_existing([path])
+        if all(report.status == "failed" for report in reports) and any(r.case.output.exists() for r in reports):
+            return
     if reports:
         write_csv(path, [report.row() for report in reports])
 
