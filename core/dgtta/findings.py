@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from dgtta.adaptation.adapt import Outcome
-from dgtta.adaptation.target import speaks_for
+from dgtta.adaptation.target import soundness
 from dgtta.imaging.labels import Label
 from dgtta.imaging.terminology import canonical_name, side_of
 from dgtta.imaging.volume import Volume
@@ -24,9 +24,8 @@ _SLAB_VOXELS = 2**20
 def judge(outcome: Outcome, prepared: Prepared, part: Part, labels: Sequence[Label]) -> Judgements:
     """A structure's confidence rests on the whole as well: one that looks right among many that do not is luck."""
     found = outcome.prediction.survey
-    whole, held = outcome.recognition, containment(found, prepared.image)
-    if whole is None:
-        whole = found.plausibility if speaks_for(found.atlas, part) else found.sureness()
+    whole = soundness(found, part) if outcome.recognition is None else outcome.recognition
+    held = containment(found, prepared.image)
     rightward = {
         canonical_name(label.name): float(prepared.affine[0, :3] @ finding.centre)
         for label in labels

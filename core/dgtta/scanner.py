@@ -7,7 +7,6 @@ from pathlib import Path
 from msgspec import structs
 
 from dgtta.adaptation.loop import uses_stored_statistics
-from dgtta.adaptation.target import Target
 from dgtta.cases import Case
 from dgtta.cautions import GUIDED
 from dgtta.errors import DgttaError
@@ -67,7 +66,7 @@ def _adapt_part(
         except DgttaError:
             continue
         if not segmenter.lacks_anatomy(unadapted.survey):
-            targets.append(Target.around(prepared.image, unadapted.survey, run.networks[0]))
+            targets.append(segmenter.aim(run, prepared, unadapted.survey, looking.part(0, 0)))
             surveys.append(unadapted.survey)
     if not targets:
         raise DgttaError("None of the scans can be adapted to.", "Segment them one by one to see why.")

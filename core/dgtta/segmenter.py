@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from dgtta import cautions
-from dgtta.adaptation.adapt import Adapted, Outcome, adapt, conclude
+from dgtta.adaptation.adapt import Adapted, Outcome, adapt, aim, conclude
 from dgtta.adaptation.options import Account
 from dgtta.adaptation.target import Target
 from dgtta.cases import Origin
@@ -122,6 +122,9 @@ class Segmenter:
             predicting = reporter.part(0.05, 1, "Segmenting")
             return prepared, predict_scan(run.networks, prepared.image, atlas, run.generator, predicting)
 
+    def aim(self, run: Run, prepared: Prepared, found: Survey, reporter: Reporter) -> Target:
+        return aim(run.networks[0], prepared.image, found, self.settings, run.generator, reporter)
+
     def adapt(self, run: Run, targets: Sequence[Target], surveys: Sequence[Survey], reporter: Reporter) -> Adapted:
         return adapt(
             run.networks,
@@ -193,8 +196,8 @@ class Segmenter:
         prepared, unadapted = self.first_look(run, scan, reporter.part(0, first), stopwatch)
         if method == "off" or self.lacks_anatomy(unadapted.survey):
             return prepared, unadapted, Outcome(unadapted, Account(method=method))
-        target = Target.around(prepared.image, unadapted.survey, run.networks[0])
         with stopwatch("adapt"):
+            target = self.aim(run, prepared, unadapted.survey, reporter.part(first, first, "Adapting"))
             adapted = self.adapt(run, [target], [unadapted.survey], reporter.part(first, 1 - first, "Adapting"))
         with stopwatch("predict"):
             outcome = conclude(adapted, target, unadapted, run.generator, reporter.part(1 - first, 1, "Segmenting"))

@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
+from torch import Tensor
 
 from dgtta.adaptation.auto import AutoAdaptation
 from dgtta.adaptation.edges import fit_to_edges
 from dgtta.adaptation.loop import adaptable_copy, descend, uses_stored_statistics
 from dgtta.adaptation.options import Account, Options, Point
 from dgtta.adaptation.recipes import FIXED
-from dgtta.adaptation.target import Target
+from dgtta.adaptation.target import Target, soundness
 from dgtta.inference.prediction import Prediction, predict_scan
 from dgtta.inference.survey import Survey, survey
 from dgtta.models.description import Source, Tone
@@ -47,6 +48,21 @@ class Outcome:
     belief: Mapping[int, float] = field(default_factory=dict)
     guided: bool = False
     recognition: float | None = None
+
+
+def aim(
+    network: Network, image: Tensor, found: Survey, options: Options, generator: torch.Generator, reporter: Reporter
+) -> Target:
+    """The target, with its window over the anatomy that the unadapted prediction found.
+
+    With another domain's batch statistics a network may find nothing or nonsense, so the scan's own are tried too.
+    """
+    target = Target.around(image, found, network)
+    if options.adapt == "auto" and uses_stored_statistics(network) and not target.is_whole:
+        other = predict_scan([adaptable_copy(network)], image, found.atlas, generator, reporter).survey
+        if soundness(other, network.part) > soundness(found, network.part):
+            return Target.around(image, other, network)
+    return target
 
 
 def adapt(

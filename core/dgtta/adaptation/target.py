@@ -90,6 +90,11 @@ class Target:
         return bool(in_window >= 0.8 * self.atlas.visible(self.image.shape[2:]) @ self.atlas.weights)
 
 
+def soundness(found: Survey, part: Part) -> float:
+    """How good a prediction looks as a whole: by the atlas where that can tell, else by how sure the network is."""
+    return found.plausibility if speaks_for(found.atlas, part) else found.sureness()
+
+
 def speaks_for(atlas: Atlas, part: Part) -> bool:
     """Whether most of the network's structures have a prior, so that one that is missing counts against a result."""
     return 2 * len(atlas.priors) >= len(set(part.outputs) - {0})
