@@ -100,8 +100,9 @@ def write_nrrd(path: Path, volume: Volume, labels: Sequence[Label] = ()) -> None
 def _read_voxels(path: Path, header: dict[str, Any], file: BinaryIO) -> np.ndarray:
     if header["encoding"] not in ("gzip", "gz") or any(key.endswith(("file", "skip")) for key in header):
         return nrrd.read_data(header, file, str(path))
-    # The usual kind of file, in half of pynrrd's time and a third of its memory. Reading no voxels gives their type.
-    dtype = nrrd.read_data({**header, "dimension": 1, "sizes": np.array([0])}, io.BytesIO()).dtype
+    # The usual kind of file, in half of pynrrd's time and a third of its memory. One made-up voxel gives the type.
+    one_voxel = {**header, "dimension": 1, "sizes": np.array([1]), "encoding": "raw"}
+    dtype = nrrd.read_data(one_voxel, io.BytesIO(bytes(8))).dtype
     array = np.empty(header["sizes"][::-1], dtype)
     with igzip.open(file) as stream:
         read_into(stream, array)
