@@ -10,8 +10,9 @@ import sys
 from threading import Thread
 from typing import NoReturn
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4  # from malloc.h
-_READY_BYTES = 550 * 2**20  # less than the embedded models need
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
+_LARGEST_KEPT = 2**25  # bytes; keeping larger blocks too would leave gaps that add a third to the peak
+_READY_BLOCKS = 18  # less than the embedded models need
 
 
 def tune_process() -> None:
@@ -19,7 +20,7 @@ def tune_process() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # glibc would hand each freed tensor back to the system, which must then clear the pages of the next one.
     if _has_glibc():
-        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**30), (_M_TOP_PAD, 2**26)):
+        for option, value in ((_M_MMAP_THRESHOLD, _LARGEST_KEPT), (_M_TRIM_THRESHOLD, 2**30), (_M_TOP_PAD, 2**26)):
             ctypes.CDLL(None).mallopt(option, value)
     # Importing torch makes very many lasting objects. Searching them for cycles again and again is slow.
     gc.set_threshold(100_000)
@@ -40,7 +41,8 @@ def ready_memory() -> None:
     if _has_glibc() and "torch" not in sys.modules:
         import numpy as np
 
-        Thread(target=np.empty(_READY_BYTES, np.uint8).fill, args=(0,), daemon=True).start()
+        blocks = [np.empty(_LARGEST_KEPT - 2**20, np.uint8) for _ in range(_READY_BLOCKS)]
+        Thread(target=lambda arrays: [array.fill(0) for array in arrays], args=(blocks,), daemon=True).start()
 
 
 def leave(status: int) -> NoReturn:
