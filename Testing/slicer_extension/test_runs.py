@@ -40,7 +40,8 @@ def start_and_wait_for_the_child(panel, started):
     panel.ui.runButton.click()
     slicer.app.wait_until(lambda: scenes.workspaces() and started())
     (folder,) = scenes.workspaces()
-    assert processes_working_in(folder) and (folder / "scan.nrrd").exists()
+    slicer.app.wait_until(lambda: processes_working_in(folder), seconds=20)  # its command line is empty at first
+    assert (folder / "scan.nrrd").exists()
     return folder
 
 
