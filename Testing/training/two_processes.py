@@ -5,7 +5,7 @@ import sys
 from itertools import count
 from pathlib import Path
 
-from dgtta.cli import main
+from dgtta.cli import run
 from dgtta.training.loop import Run
 
 dataset, folder, *flags = sys.argv[1:]
@@ -26,4 +26,5 @@ def mortal(*arguments):
 
 
 Run.train, Run._step = watched, mortal
-main(["train", dataset, "-o", str(Path(folder, "model")), *flags])
+sys.argv[1:] = ["train", dataset, "-o", str(Path(folder, "model")), *flags]
+run()
